@@ -1,0 +1,26 @@
+cmake_minimum_required(VERSION 3.22)
+project(ptxkit VERSION 0.1.0 LANGUAGES CXX
+        DESCRIPTION "GPU kernels as typed C++ functions, with a CPU simulator")
+
+option(PTXKIT_BUILD_TOOLS "Build the ptxkit command" ${PROJECT_IS_TOP_LEVEL})
+option(PTXKIT_BUILD_TESTS "Build the tests and the examples" ${PROJECT_IS_TOP_LEVEL})
+option(PTXKIT_WERROR "Treat warnings in ptxkit's own code as errors" OFF)
+
+if(PROJECT_IS_TOP_LEVEL)
+  if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+  endif()
+  set(CMAKE_CXX_EXTENSIONS OFF)
+  set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+  set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+endif()
+
+include(cmake/Dependencies.cmake)
+include(cmake/Targets.cmake)
+
+add_subdirectory(ptxir)
+
+if(PTXKIT_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

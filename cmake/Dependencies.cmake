@@ -1,0 +1,5 @@
+find_package(Threads REQUIRED)
+find_package(absl REQUIRED)
+if(PTXKIT_BUILD_TESTS)
+  find_package(Catch2 REQUIRED)
+endif()

@@ -1,0 +1,17 @@
+add_library(ptxkit_test_main STATIC support/main.cc)
+target_include_directories(ptxkit_test_main PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(ptxkit_test_main PUBLIC Catch2::Catch2 ptxkit::ptxir)
+ptxkit_configure_target(ptxkit_test_main OPTIMIZE 0)
+
+# ptxkit_add_test(<name> [OPTIMIZE <level>] SOURCES <file>... [LINK <target>...])
+# Makes the program <name>_test. Tests spend their time in the libraries, so they are not optimised.
+function(ptxkit_add_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "OPTIMIZE" "SOURCES;LINK")
+  if(NOT DEFINED arg_OPTIMIZE)
+    set(arg_OPTIMIZE 0)
+  endif()
+  add_executable(${name}_test ${arg_SOURCES})
+  target_link_libraries(${name}_test PRIVATE ptxkit_test_main ${arg_LINK})
+  ptxkit_configure_target(${name}_test OPTIMIZE ${arg_OPTIMIZE})
+  add_test(NAME ${name} COMMAND ${name}_test)
+endfunction()
