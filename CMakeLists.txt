@@ -4,6 +4,8 @@ project(ptxkit VERSION 0.1.0 LANGUAGES CXX
 
 option(PTXKIT_BUILD_TOOLS "Build the ptxkit command" ${PROJECT_IS_TOP_LEVEL})
 option(PTXKIT_BUILD_TESTS "Build the tests and the examples" ${PROJECT_IS_TOP_LEVEL})
+option(PTXKIT_BUILD_BENCHMARKS "Build the benchmarks in bench/" ${PROJECT_IS_TOP_LEVEL})
+option(PTXKIT_INSTALL "Make the rules for `cmake --install`" ${PROJECT_IS_TOP_LEVEL})
 option(PTXKIT_WERROR "Treat warnings in ptxkit's own code as errors" OFF)
 
 if(PROJECT_IS_TOP_LEVEL)
@@ -23,4 +25,8 @@ add_subdirectory(ptxir)
 if(PTXKIT_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
+endif()
+
+if(PTXKIT_BUILD_BENCHMARKS)
+  add_subdirectory(bench)
 endif()

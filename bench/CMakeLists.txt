@@ -1,0 +1,8 @@
+# ptxkit_add_benchmark(<name> SOURCES <file>... [LINK <target>...])
+# Makes the program <name>_bench, whose `main` is Google Benchmark's unless the sources have one.
+function(ptxkit_add_benchmark name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LINK")
+  add_executable(${name}_bench ${arg_SOURCES})
+  target_link_libraries(${name}_bench PRIVATE ${arg_LINK} benchmark::benchmark_main)
+  ptxkit_configure_target(${name}_bench OPTIMIZE 2)
+endfunction()
