@@ -1,0 +1,143 @@
+// A GPU or the simulator: it allocates memory, loads kernels and makes streams.
+//
+//   PTXKIT_TRY(device, open_gpu());  // or simulator(), or gpu_or_simulator()
+//   PTXKIT_TRY(function, device.cached({"scale", tile}, [&] {
+//     return build("scale", scale_kernel(tile), device.target());
+//   }));
+#pragma once
+
+#include <array>
+#include <string>
+#include <string_view>
+
+#include <ptxkit/ptxir/module.h>
+#include <ptxkit/runtime/embedded_kernel.h>
+#include <ptxkit/runtime/function.h>
+
+namespace ptxkit {
+
+namespace detail {
+
+template <class... Params>
+Function<Params...> function_for(const Kernel<Params...>&);
+
+// Its address stands for the type.
+template <class T>
+inline char type_tag = 0;
+
+}  // namespace detail
+
+// Tells apart the kernels in a device's cache: a name, which it borrows, and the integers, flags and
+// enumerators that the kernel is specialised on. Making one allocates nothing.
+class CacheKey {
+ public:
+  static constexpr std::size_t kMaxValues = 12;
+
+  template <std::convertible_to<std::string_view> Name, class... Values>
+    requires(sizeof...(Values) <= kMaxValues &&
+             ((std::is_integral_v<Values> || std::is_enum_v<Values>) && ...))
+  CacheKey(const Name& name, Values... values)
+      : name_(name), values_{static_cast<u64>(values)...}, size_(sizeof...(Values)) {}
+
+ private:
+  friend class Device;
+
+  std::string_view name_;
+  std::array<u64, kMaxValues> values_;
+  std::size_t size_;
+};
+
+// A cheap shared handle, which any thread may use. The device closes when the last handle to it, or to
+// anything made from it, is gone.
+class Device {
+ public:
+  [[nodiscard]] const DeviceProperties& properties() const;
+  [[nodiscard]] const std::string& name() const { return properties().name; }
+  [[nodiscard]] Target target() const { return properties().target; }
+
+  // The elements are undefined until something writes them.
+  template <class T>
+  [[nodiscard]] absl::StatusOr<Buffer<T>> allocate(detail::Count count) const {
+    PTXKIT_TRY(bytes, allocate_elements(count, sizeof(T)));
+    return Buffer<T>(std::move(bytes));
+  }
+
+  // A new buffer with the contents of a vector, an array or a span, ready for any stream.
+  template <detail::HostArray Range, class T = detail::ElementOf<Range>>
+  [[nodiscard]] absl::StatusOr<Buffer<T>> upload(const Range& values) const {
+    PTXKIT_TRY(buffer, allocate<T>(std::span(values).size()));
+    PTXKIT_RETURN_IF_ERROR(default_stream().upload(buffer.ptr(), values));
+    return buffer;
+  }
+
+  // Each load compiles the PTX anew, and has its own copy of the module's variables.
+  template <class... Params>
+  [[nodiscard]] absl::StatusOr<Function<Params...>> load(const Kernel<Params...>& kernel) const {
+    return typed<Function<Params...>>(load_untyped(kernel));
+  }
+  template <class... Params>
+  [[nodiscard]] absl::StatusOr<Function<Params...>> load(const EmbeddedKernel<Params...>& kernel) const {
+    return typed<Function<Params...>>(load_embedded(kernel.name, kernel.variants, {sizeof(Params)...}));
+  }
+
+  // The name of the kernel may be left empty if there is just one.
+  [[nodiscard]] absl::StatusOr<UntypedFunction> load_untyped(const Module& module,
+                                                             std::string_view kernel = {}) const;
+
+  // Messages about `ptx` cite its own lines, under the file name `origin`.
+  [[nodiscard]] absl::StatusOr<UntypedFunction> load_ptx(std::string_view ptx, std::string_view kernel = {},
+                                                         std::string_view origin = "<ptx>") const;
+
+  // The function that this device keeps for `key`. The first time, it calls `make`, which returns a
+  // `StatusOr<Kernel<...>>`, and loads that; other threads that ask for the key wait. Errors are not kept.
+  template <class Make, class F = decltype(detail::function_for(*std::declval<const Make&>()()))>
+  [[nodiscard]] absl::StatusOr<F> cached(const CacheKey& key, const Make& make) const {
+    return typed<F>(find_or_load(key, &detail::type_tag<F>, [&]() -> absl::StatusOr<UntypedFunction> {
+      PTXKIT_TRY(kernel, make());
+      return load_untyped(kernel);
+    }));
+  }
+
+  // Like `load`, but only the first call compiles.
+  template <class... Params>
+  [[nodiscard]] absl::StatusOr<Function<Params...>> cached(const EmbeddedKernel<Params...>& kernel) const {
+    return typed<Function<Params...>>(find_or_load(kernel.name, kernel.variants.data(), [&] {
+      return load_embedded(kernel.name, kernel.variants, {sizeof(Params)...});
+    }));
+  }
+
+  // A stream of this device's own. It is not CUDA's legacy stream, and does not wait for that.
+  [[nodiscard]] Stream default_stream() const;
+  [[nodiscard]] absl::StatusOr<Stream> create_stream() const;
+
+  // Uses a caller's `CUstream` or `cudaStream_t`, which stays the caller's. Null is the legacy stream.
+  [[nodiscard]] absl::StatusOr<Stream> borrow_stream(CUstream_st* stream) const;
+
+  // Waits for all streams. A kernel's fault comes back here, with the code `kAborted`.
+  absl::Status synchronize() const;
+
+  // The `CUcontext`; null on the simulator.
+  [[nodiscard]] CUctx_st* native_handle() const;
+
+  friend bool operator==(const Device&, const Device&) = default;
+
+ private:
+  friend detail::RuntimeAccess;
+  explicit Device(std::shared_ptr<detail::DeviceState> state) : state_(std::move(state)) {}
+
+  template <class F>
+  static absl::StatusOr<F> typed(absl::StatusOr<UntypedFunction> function) {
+    if (!function.ok()) return std::move(function).status();
+    return F(*std::move(function));
+  }
+
+  absl::StatusOr<detail::Bytes> allocate_elements(detail::Count count, std::size_t size) const;
+  absl::StatusOr<UntypedFunction> load_embedded(std::string_view name, std::span<const EmbeddedPtx> variants,
+                                                std::initializer_list<std::size_t> parameter_sizes) const;
+  absl::StatusOr<UntypedFunction> find_or_load(const CacheKey& key, const void* tag,
+                                               detail::Callback<absl::StatusOr<UntypedFunction>> load) const;
+
+  std::shared_ptr<detail::DeviceState> state_;
+};
+
+}  // namespace ptxkit

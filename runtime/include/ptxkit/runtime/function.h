@@ -1,0 +1,160 @@
+// A kernel that is loaded on a device. Both forms are cheap shared handles that any thread may launch.
+//
+//   PTXKIT_TRY(function, device.load(kernel));
+//   PTXKIT_RETURN_IF_ERROR(function.launch({.grid = 4, .block = 256}, 2.0f, x, y, n));
+//
+//   PTXKIT_TRY(untyped, device.load_ptx(text, "saxpy", "saxpy.ptx"));
+//   PTXKIT_RETURN_IF_ERROR(untyped.launch({.grid = 4, .block = 256}, {2.0f, x, y, u32{1000}}));
+#pragma once
+
+#include <initializer_list>
+#include <limits>
+#include <optional>
+
+#include <ptxkit/runtime/buffer.h>
+#include <ptxkit/runtime/properties.h>
+#include <ptxkit/runtime/stream.h>
+
+namespace ptxkit {
+
+namespace detail {
+inline constexpr Dim3 kUnsetExtent{std::numeric_limits<s64>::min()};
+}
+
+// Every device refuses the launches that a GPU would.
+struct LaunchConfig {
+  Dim3 grid;                            // in blocks; with an extent of 0, the launch does nothing
+  Dim3 block = detail::kUnsetExtent;    // may be left out if the kernel fixes its block size
+  detail::Count shared_bytes = 0;       // dynamic shared memory
+  Dim3 cluster = detail::kUnsetExtent;  // in blocks; left out, it is the kernel's own, or there is none
+  std::optional<Stream> stream{};       // left out, it is the device's default stream
+  bool nonportable_cluster = false;     // allows up to 16 blocks in a cluster, not 8, if the GPU has room
+};
+
+// A value for an `UntypedFunction`. It must have the size of its parameter, and an integer does not pass for
+// a floating-point number, nor the other way round.
+class Argument {
+ public:
+  template <class T>
+    requires(Scalar<T> || detail::HostInteger<T>)
+  Argument(T value) : size_(sizeof(T)), kind_(kind_of<T>()) {
+    std::memcpy(&bits_, &value, sizeof(T));
+  }
+  template <class T>
+  Argument(DevicePtr<T> pointer) : bits_(pointer.address()), size_(sizeof(u64)), kind_(Kind::pointer) {}
+  template <class T>
+  Argument(const Buffer<T>& buffer) : Argument(buffer.ptr()) {}
+
+  // The bytes of a struct, or of anything else. They are borrowed until the launch returns.
+  explicit Argument(std::span<const std::byte> bytes) : bytes_(bytes.data()), size_(bytes.size()) {}
+
+ private:
+  friend class UntypedFunction;
+  enum class Kind : u8 { bytes, integer, floating_point, pointer };
+
+  // PTX passes halves as plain bits.
+  template <class T>
+  static constexpr Kind kind_of() {
+    if (std::is_integral_v<T>) return Kind::integer;
+    return std::is_floating_point_v<T> ? Kind::floating_point : Kind::bytes;
+  }
+
+  [[nodiscard]] absl::Status check(const Signature& signature, std::size_t index) const;
+
+  u64 bits_ = 0;
+  const std::byte* bytes_ = nullptr;
+  std::size_t size_;
+  Kind kind_ = Kind::bytes;
+};
+
+namespace detail {
+
+// What the typed and the untyped function have in common.
+class FunctionBase {
+ public:
+  [[nodiscard]] const Signature& signature() const;
+  [[nodiscard]] const FunctionAttributes& attributes() const;
+
+  // How many blocks of `threads` threads and this much dynamic shared memory one SM holds at a time.
+  [[nodiscard]] absl::StatusOr<int> resident_blocks_per_sm(Count threads, Count shared_bytes = 0) const;
+
+  // The `CUfunction`; null on the simulator.
+  [[nodiscard]] CUfunc_st* native_handle() const;
+
+ protected:
+  explicit FunctionBase(std::shared_ptr<const FunctionState> state) : state_(std::move(state)) {}
+
+  // `arguments` has a pointer to the value of each parameter, or null for an integer that does not fit it.
+  absl::Status enqueue(const LaunchConfig& config, const void* const* arguments) const;
+
+ private:
+  std::shared_ptr<const FunctionState> state_;
+};
+
+// The argument for a parameter of type `P`. Its constructors say what may be passed: by default only a `P`.
+template <class P>
+class ArgumentFor {
+ public:
+  ArgumentFor(const std::same_as<P> auto& value) : value_(value) {}
+  [[nodiscard]] const void* data() const { return &value_; }
+
+ private:
+  P value_;
+};
+
+template <HostInteger P>
+class ArgumentFor<P> {
+ public:
+  ArgumentFor(HostInteger auto value) : value_(static_cast<P>(value)), fits_(std::in_range<P>(value)) {}
+  [[nodiscard]] const void* data() const { return fits_ ? &value_ : nullptr; }
+
+ private:
+  P value_;
+  bool fits_;
+};
+
+template <class T>
+class ArgumentFor<DevicePtr<T>> {
+ public:
+  ArgumentFor(const std::convertible_to<DevicePtr<T>> auto& value) : value_(convert(value)) {}
+  [[nodiscard]] const void* data() const { return &value_; }
+
+ private:
+  static DevicePtr<T> convert(DevicePtr<T> pointer) { return pointer; }
+
+  DevicePtr<T> value_;
+};
+
+}  // namespace detail
+
+// A launch queues the kernel and returns. If the kernel faults, the next call that waits for it says so.
+template <class... Params>
+class Function : public detail::FunctionBase {
+ public:
+  // A pointer takes a `DevicePtr` or a `Buffer`, an integer takes any integer that fits it, and any other
+  // parameter takes exactly its type. After the first time, a launch on a GPU allocates nothing.
+  absl::Status launch(const LaunchConfig& config, detail::ArgumentFor<Params>... arguments) const {
+    const void* const pointers[] = {arguments.data()..., nullptr};
+    return enqueue(config, pointers);
+  }
+
+ private:
+  friend class Device;
+  explicit Function(detail::FunctionBase function) : FunctionBase(std::move(function)) {}
+};
+
+// A function whose parameters are known only at run time, and are checked at each launch.
+class UntypedFunction : public detail::FunctionBase {
+ public:
+  absl::Status launch(const LaunchConfig& config, std::span<const Argument> arguments) const;
+  absl::Status launch(const LaunchConfig& config, std::initializer_list<Argument> arguments = {}) const {
+    return launch(config, std::span(arguments.begin(), arguments.size()));
+  }
+
+ private:
+  friend detail::RuntimeAccess;
+  explicit UntypedFunction(std::shared_ptr<const detail::FunctionState> state)
+      : FunctionBase(std::move(state)) {}
+};
+
+}  // namespace ptxkit
