@@ -21,6 +21,7 @@ include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
 
 add_subdirectory(ptxir)
+add_subdirectory(sim)
 
 if(PTXKIT_BUILD_TESTS)
   enable_testing()

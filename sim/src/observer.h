@@ -66,6 +66,7 @@ struct WarpState : Registers {
   FrameState* frame = nullptr;  // of the lanes that are running
   u32 index = 0;                // in its block; lane `i` is thread `32 * index + i`
   LaneMask live = 0;            // threads that exist and have not exited
+  bool is_traced = true;        // an observer clears this for as long as it wants no `step`
   std::unique_ptr<Shadow> shadow{};
 };
 
