@@ -22,6 +22,7 @@ include(cmake/Targets.cmake)
 
 add_subdirectory(ptxir)
 add_subdirectory(sim)
+add_subdirectory(kernels)
 
 if(PTXKIT_BUILD_TESTS)
   enable_testing()

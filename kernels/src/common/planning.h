@@ -1,0 +1,62 @@
+// What every launch plan needs: checked sizes, a workspace in parts, and the one-line form.
+//
+//   WorkspaceLayout layout;                                       // in `create`
+//   const WorkspacePart<f32> sums = layout.add<f32>(rows);
+//   PTXKIT_RETURN_IF_ERROR(check_workspace(workspace, layout.bytes()));  // in `run`
+//   return function.launch({.grid = rows, .stream = stream}, x, sums.in(workspace));
+#pragma once
+
+#include <cstddef>
+#include <string_view>
+
+#include <ptxkit/kernels/workspace.h>
+#include <ptxkit/runtime.h>
+
+#include "common/sizes.h"
+
+namespace ptxkit::kernels {
+
+template <class T>
+struct WorkspacePart {
+  [[nodiscard]] DevicePtr<T> in(Workspace workspace) const { return (workspace + offset).template as<T>(); }
+
+  s64 offset = 0;  // in bytes
+};
+
+class WorkspaceLayout {
+ public:
+  // Makes room for `count` elements, at most `kMaxSize`, aligned to `kWorkspaceAlignment`.
+  template <class T>
+  [[nodiscard]] WorkspacePart<T> add(s64 count) {
+    const WorkspacePart<T> part{round_up(bytes_, kWorkspaceAlignment)};
+    bytes_ = part.offset + count * static_cast<s64>(sizeof(T));
+    return part;
+  }
+
+  [[nodiscard]] std::size_t bytes() const { return static_cast<std::size_t>(bytes_); }
+
+ private:
+  s64 bytes_ = 0;
+};
+
+// OK if `bytes` is 0, or the workspace is aligned and not null.
+absl::Status check_workspace(Workspace workspace, std::size_t bytes);
+
+absl::Status check_address(std::string_view name, u64 address, std::size_t alignment, s64 count);
+
+// OK if the array is empty, or its pointer is aligned to its element and not null.
+template <class T>
+absl::Status check_pointer(std::string_view name, DevicePtr<T> pointer, s64 count) {
+  return check_address(name, pointer.address(), alignof(T), count);
+}
+
+// The one-line form of an operation: runs the plan with a workspace of its own, and waits for it.
+template <class Plan, class... Arguments>
+absl::Status run_once(const absl::StatusOr<Plan>& plan, const Stream& stream, const Arguments&... arguments) {
+  if (!plan.ok()) return plan.status();
+  PTXKIT_TRY(workspace, stream.device().allocate<std::byte>(plan->workspace_bytes()));
+  PTXKIT_RETURN_IF_ERROR(plan->run(stream, arguments..., workspace.ptr()));
+  return stream.synchronize();
+}
+
+}  // namespace ptxkit::kernels

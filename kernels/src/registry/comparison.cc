@@ -1,0 +1,102 @@
+// Judges arrays: results against the reference's, and inputs against their range.
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include <absl/strings/str_format.h>
+#include <ptxkit/ptxir/detail/text.h>
+
+#include "registry/execution.h"
+#include "registry/operation.h"
+
+namespace ptxkit::registry {
+namespace {
+
+using detail::concat;
+
+// "x[2,5]", for an index into the flattened array.
+std::string element_name(std::string_view name, const Shape& shape, s64 index) {
+  Shape position(shape.size());
+  for (std::size_t axis = shape.size(); axis-- > 0; index /= shape[axis])
+    position[axis] = index % shape[axis];
+  return concat(name, shape.empty() ? "" : to_string(position));
+}
+
+f64 largest_finite(const Array& array) {
+  f64 largest = 0;
+  for (s64 i = 0; i < array.size(); ++i) {
+    if (const f64 value = array.get(i); std::isfinite(value)) largest = std::max(largest, std::abs(value));
+  }
+  return largest;
+}
+
+// The tolerance with `of_largest` and the type's own rounding folded into its other two terms.
+Tolerance resolve(Tolerance tolerance, const Array& wanted) {
+  if (!is_float(wanted.type())) return {.relative = 0};
+  if (tolerance.of_largest > 0) tolerance.absolute += tolerance.of_largest * largest_finite(wanted);
+  if (wanted.type() == Type::f16) {
+    tolerance.relative += 0x1p-10;
+    tolerance.absolute += 0x1p-24;
+  }
+  if (wanted.type() == Type::bf16) tolerance.relative += 0x1p-7;
+  return tolerance;
+}
+
+bool is_close(f64 got, f64 wanted, Tolerance tolerance) {
+  if (std::isnan(wanted)) return std::isnan(got);
+  if (std::isinf(wanted)) return got == wanted;
+  return std::abs(got - wanted) <= tolerance.absolute + tolerance.relative * std::abs(wanted);
+}
+
+}  // namespace
+
+absl::Status compare_arrays(std::string_view name, const Array& got, const Array& wanted,
+                            Tolerance tolerance) {
+  if (got.type() != wanted.type() || got.shape() != wanted.shape()) {
+    return absl::DataLossError(concat(name, " is ", name_of(got.type()), to_string(got.shape()),
+                                      ", but should be ", name_of(wanted.type()), to_string(wanted.shape())));
+  }
+  const s64 size = got.size();
+  if (size == 0 || std::memcmp(got.bytes().data(), wanted.bytes().data(), got.bytes().size()) == 0) {
+    return absl::OkStatus();
+  }
+  tolerance = resolve(tolerance, wanted);
+  s64 first = 0;
+  s64 differences = 0;
+  for (s64 i = 0; i < size; ++i) {
+    if (!is_close(got.get(i), wanted.get(i), tolerance) && differences++ == 0) first = i;
+  }
+  if (differences == 0) return absl::OkStatus();
+  return absl::DataLossError(absl::StrFormat("%s is %.10g, but should be %.10g (%d of %d elements differ)",
+                                             element_name(name, got.shape(), first), got.get(first),
+                                             wanted.get(first), differences, size));
+}
+
+absl::Status compare_outputs(const Operation& operation, const Problem& problem, const Arrays& inputs,
+                             const Arrays& got, const Arrays& wanted) {
+  if (operation.compare) {
+    const absl::Status verdict = operation.compare(problem, inputs, got, wanted);
+    return verdict.ok() ? verdict : absl::DataLossError(verdict.message());
+  }
+  for (const Output& output : operation.outputs) {
+    PTXKIT_RETURN_IF_ERROR(
+        compare_arrays(output.name, got.at(output.name), wanted.at(output.name), output.tolerance));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status check_range(const Arrays& inputs, std::string_view name, s64 low, s64 high) {
+  const auto found = inputs.find(name);
+  if (found == inputs.end()) return absl::OkStatus();
+  const Array& array = found->second;
+  for (s64 i = 0; i < array.size(); ++i) {
+    const auto value = static_cast<s64>(array.get(i));
+    if (value < low || value > high) {
+      return absl::InvalidArgumentError(concat(element_name(name, array.shape(), i), " is ", value,
+                                               ", but must be from ", low, " to ", high));
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace ptxkit::registry
