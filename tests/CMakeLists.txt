@@ -3,6 +3,11 @@ target_include_directories(ptxkit_test_main PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(ptxkit_test_main PUBLIC Catch2::Catch2 ptxkit::ptxir)
 ptxkit_configure_target(ptxkit_test_main OPTIMIZE 0)
 
+add_library(ptxkit_test_devices STATIC support/devices.cc)
+target_compile_definitions(ptxkit_test_devices PRIVATE PTXKIT_TESTS_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}")
+target_link_libraries(ptxkit_test_devices PUBLIC ptxkit_test_main ptxkit::runtime ptxkit::sim)
+ptxkit_configure_target(ptxkit_test_devices OPTIMIZE 0)
+
 # ptxkit_add_test(<name> [OPTIMIZE <level>] SOURCES <file>... [LINK <target>...])
 # Makes the program <name>_test. Tests spend their time in the libraries, so they are not optimised.
 function(ptxkit_add_test name)

@@ -26,7 +26,8 @@ absl::StatusOr<const Signature*> find_kernel(const Module& module, std::string_v
   }
   const std::string names =
       absl::StrJoin(kernels, ", ", [](std::string* out, const Signature& kernel) { *out += kernel.name; });
-  if (name.empty()) return absl::InvalidArgumentError(concat(origin, " has several kernels; name one of ", names));
+  if (name.empty())
+    return absl::InvalidArgumentError(concat(origin, " has several kernels; name one of ", names));
   return absl::InvalidArgumentError(concat(origin, " has no kernel named '", name, "'; it has ", names));
 }
 
@@ -86,8 +87,9 @@ absl::StatusOr<detail::Bytes> Device::allocate_elements(detail::Count count, std
 
 absl::StatusOr<UntypedFunction> Device::load_untyped(const Module& module, std::string_view kernel) const {
   PTXKIT_TRY(signature, find_kernel(module, kernel, "the module"));
-  return load_program(state_->context, module.target(),
-                      {.text = emit_ptx(module), .origin = signature->name + ".ptx", .signature = *signature});
+  return load_program(
+      state_->context, module.target(),
+      {.text = emit_ptx(module), .origin = signature->name + ".ptx", .signature = *signature});
 }
 
 absl::StatusOr<UntypedFunction> Device::load_ptx(std::string_view ptx, std::string_view kernel,
@@ -168,11 +170,12 @@ absl::Status Context::synchronize() {
 absl::StatusOr<std::size_t> byte_size(std::string_view verb, Count count, std::size_t element_size) {
   constexpr u64 kMaxBytes = u64{1} << 56;  // more than an address space holds
   if (count.value < 0) {
-    return absl::InvalidArgumentError(concat("cannot ", verb, " ", count.value, " elements: a negative count"));
+    return absl::InvalidArgumentError(
+        concat("cannot ", verb, " ", count.value, " elements: a negative count"));
   }
   if (static_cast<u64>(count.value) > kMaxBytes / element_size) {
-    return absl::ResourceExhaustedError(concat("cannot ", verb, " ", count.value, " elements of ", element_size,
-                                               " bytes: no device has that much memory"));
+    return absl::ResourceExhaustedError(concat("cannot ", verb, " ", count.value, " elements of ",
+                                               element_size, " bytes: no device has that much memory"));
   }
   return static_cast<std::size_t>(count.value) * element_size;
 }

@@ -55,7 +55,8 @@ absl::Status check_block(const FunctionState& function, Dim3 block) {
   if (block == kUnsetExtent) return refuse(kernel, "it fixes no block size, so the launch must give .block");
   PTXKIT_RETURN_IF_ERROR(check_extent(kernel, "block", block, 1, kMaxBlock));
   if (kernel.block && block != *kernel.block) {
-    return refuse(kernel, "it needs a block of ", describe(*kernel.block), " (.reqntid), not ", describe(block));
+    return refuse(kernel, "it needs a block of ", describe(*kernel.block), " (.reqntid), not ",
+                  describe(block));
   }
   const auto too_many = [&](s64 limit, const char* source) {
     return refuse(kernel, "a block of ", describe(block), " has ", block.count(), " threads, and ", source,
@@ -107,7 +108,8 @@ absl::StatusOr<std::optional<Dim3>> choose_cluster(const Signature& kernel, cons
                                                    const LaunchConfig& config) {
   const std::optional<Dim3> cluster = config.cluster == kUnsetExtent ? kernel.cluster : config.cluster;
   if (!cluster) {
-    if (kernel.needs_cluster) return refuse(kernel, "it is .explicitcluster, so the launch must give a cluster");
+    if (kernel.needs_cluster)
+      return refuse(kernel, "it is .explicitcluster, so the launch must give a cluster");
     return std::nullopt;
   }
   if (device.sm < kFirstSmWithClusters) {
@@ -137,7 +139,8 @@ absl::StatusOr<void*> choose_stream(const FunctionState& function, const std::op
 
 absl::Status Argument::check(const Signature& signature, std::size_t index) const {
   const Parameter& parameter = signature.parameters[index];
-  const bool wants_float = !parameter.is_array && (parameter.type == Type::f32 || parameter.type == Type::f64);
+  const bool wants_float =
+      !parameter.is_array && (parameter.type == Type::f32 || parameter.type == Type::f64);
   const bool wants_integer = !parameter.is_array && detail::is_integer(parameter.type);
   const bool kind_fits =
       kind_ == Kind::bytes || (kind_ == Kind::floating_point ? !wants_integer : !wants_float);
@@ -160,7 +163,8 @@ absl::Status UntypedFunction::launch(const LaunchConfig& config, std::span<const
   absl::InlinedVector<const void*, 64> pointers;
   for (const Argument& argument : arguments) {
     PTXKIT_RETURN_IF_ERROR(argument.check(kernel, pointers.size()));
-    pointers.push_back(argument.bytes_ != nullptr ? static_cast<const void*>(argument.bytes_) : &argument.bits_);
+    pointers.push_back(argument.bytes_ != nullptr ? static_cast<const void*>(argument.bytes_)
+                                                  : &argument.bits_);
   }
   return enqueue(config, pointers.data());
 }
@@ -187,7 +191,8 @@ absl::Status FunctionBase::enqueue(const LaunchConfig& config, const void* const
   const DeviceProperties& device = context.backend->properties();
   for (std::size_t i = 0; i < kernel.parameters.size(); ++i) {
     if (arguments[i] != nullptr) continue;
-    return refuse(kernel, "the argument for ", describe_parameter(kernel, i), ", is out of that type's range");
+    return refuse(kernel, "the argument for ", describe_parameter(kernel, i),
+                  ", is out of that type's range");
   }
   const Dim3 block = config.block == kUnsetExtent ? kernel.block.value_or(kUnsetExtent) : config.block;
   PTXKIT_RETURN_IF_ERROR(check_extent(kernel, "grid", config.grid, 0, kMaxGrid));

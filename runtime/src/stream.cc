@@ -91,8 +91,8 @@ absl::Status Stream::fill_elements(u64 to, u64 bits, detail::Count count, std::s
   PTXKIT_TRY(bytes, detail::byte_size("fill", count, size));
   if (bytes == 0) return absl::OkStatus();
   if (to % size != 0) {
-    return absl::InvalidArgumentError(
-        concat("cannot fill at 0x", absl::Hex(to), ", which is not aligned to an element's ", size, " bytes"));
+    return absl::InvalidArgumentError(concat("cannot fill at 0x", absl::Hex(to),
+                                             ", which is not aligned to an element's ", size, " bytes"));
   }
   if (size == sizeof(u64)) return fill_wide(*state_, to, bits, bytes);
   return state_->context->backend->fill(state_->handle, to, static_cast<u32>(bits), size, bytes / size);
@@ -106,8 +106,8 @@ absl::Status Stream::synchronize() const {
 absl::StatusOr<Event> Stream::record() const {
   PTXKIT_RETURN_IF_ERROR(check_not_capturing(*state_, "record an event"));
   PTXKIT_TRY(event, state_->context->backend->record_event(state_->handle));
-  return RuntimeAccess::make<Event>(
-      std::make_shared<const detail::EventState>(detail::EventState{state_->device->context, std::move(event)}));
+  return RuntimeAccess::make<Event>(std::make_shared<const detail::EventState>(
+      detail::EventState{state_->device->context, std::move(event)}));
 }
 
 absl::Status Stream::wait(const Event& event) const {

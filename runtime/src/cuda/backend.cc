@@ -81,8 +81,8 @@ class CudaBackend final : public detail::Backend {
     std::size_t free = 0;
     std::size_t total = 0;
     call(driver_.memory_info, &free, &total);
-    return driver_.error(result, concat("allocate ", bytes, " bytes on ", properties_.name, ", which has ", free,
-                                        " of ", total, " free"));
+    return driver_.error(result, concat("allocate ", bytes, " bytes on ", properties_.name, ", which has ",
+                                        free, " of ", total, " free"));
   }
 
   void release(u64 address) override { call(driver_.memory_free, address); }
@@ -91,7 +91,8 @@ class CudaBackend final : public detail::Backend {
     PTXKIT_TRY(module, compile(program));
     auto kernel = std::make_unique<CudaKernel>();
     kernel->module = own(module, driver_.module_unload);
-    int result = call(driver_.module_function, &kernel->native_handle, module, program.signature.name.c_str());
+    int result =
+        call(driver_.module_function, &kernel->native_handle, module, program.signature.name.c_str());
     const auto attribute = [&](int which) {
       int value = 0;
       if (result == kSuccess) result = call(driver_.function_attribute, &value, which, kernel->native_handle);
@@ -180,8 +181,8 @@ class CudaBackend final : public detail::Backend {
 
   absl::StatusOr<f64> seconds_between(void* start, void* stop) override {
     f32 milliseconds = 0;
-    PTXKIT_RETURN_IF_ERROR(
-        attempt("time the events", driver_.event_milliseconds, &milliseconds, as_event(start), as_event(stop)));
+    PTXKIT_RETURN_IF_ERROR(attempt("time the events", driver_.event_milliseconds, &milliseconds,
+                                   as_event(start), as_event(stop)));
     return milliseconds / 1000.0;
   }
 
@@ -321,7 +322,8 @@ absl::StatusOr<Device> open_gpu(int index) {
   PTXKIT_TRY(properties, cuda::query_properties(*driver, device));
   CUctx_st* context = nullptr;
   PTXKIT_RETURN_IF_ERROR(driver->check(driver->primary_context_retain(&context, device), "open the GPU"));
-  return detail::make_device(std::make_unique<cuda::CudaBackend>(*driver, context, device, std::move(properties)));
+  return detail::make_device(
+      std::make_unique<cuda::CudaBackend>(*driver, context, device, std::move(properties)));
 }
 
 absl::StatusOr<Device> adopt_current_context() {

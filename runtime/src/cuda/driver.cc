@@ -62,9 +62,9 @@ absl::Status open(Driver& driver) {
   const char* missing = bind_all(library, driver);
   const int result = driver.init != nullptr ? driver.init(0) : kSuccess;
   if (result == kStubLibrary) {
-    return absl::UnavailableError(
-        concat(path_of(driver), " is the CUDA toolkit's stub, not a driver; take its folder off ",
-               "LD_LIBRARY_PATH, or use the simulator"));
+    return absl::UnavailableError(concat(path_of(driver),
+                                         " is the CUDA toolkit's stub, not a driver; take its folder off ",
+                                         "LD_LIBRARY_PATH, or use the simulator"));
   }
   if (missing != nullptr) {
     return absl::UnavailableError(concat("the NVIDIA driver ", path_of(driver), " lacks ", missing,
@@ -102,12 +102,14 @@ absl::StatusCode code_of(int result) {
 }
 
 // The JIT writes "ptxas application ptx input, line 12; error   : Unknown symbol 'x'".
-std::string cite(absl::string_view entry, const std::vector<absl::string_view>& lines, std::string_view origin) {
+std::string cite(absl::string_view entry, const std::vector<absl::string_view>& lines,
+                 std::string_view origin) {
   using Halves = std::pair<absl::string_view, absl::string_view>;
   const Halves at_line = absl::StrSplit(entry, absl::MaxSplits(", line ", 1));
   const Halves at_message = absl::StrSplit(at_line.second, absl::MaxSplits("; ", 1));
   std::size_t line = 0;
-  if (!absl::SimpleAtoi(at_message.first, &line) || line < 1 || line > lines.size()) return std::string(entry);
+  if (!absl::SimpleAtoi(at_message.first, &line) || line < 1 || line > lines.size())
+    return std::string(entry);
 
   constexpr std::size_t kMaxQuote = 200;
   std::string message(at_message.second);
@@ -128,9 +130,9 @@ absl::StatusOr<const Driver*> Driver::get() {
 
 absl::Status Driver::error(int result, std::string_view action) const {
   if (is_fault(result)) {
-    return absl::AbortedError(concat(
-        "an earlier kernel faulted: ", describe(*this, result),
-        ". This process cannot use the GPU again; run the kernel on the simulator to see where it goes wrong"));
+    return absl::AbortedError(concat("an earlier kernel faulted: ", describe(*this, result),
+                                     ". This process cannot use the GPU again; run the kernel on the "
+                                     "simulator to see where it goes wrong"));
   }
   return {code_of(result), concat("cannot ", action, ": ", describe(*this, result))};
 }

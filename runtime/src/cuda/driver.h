@@ -13,40 +13,40 @@ struct CUgraphExec_st;  // NOLINT(readability-identifier-naming)
 struct CUmod_st;        // NOLINT(readability-identifier-naming)
 
 // X(our name, the toolkit's name, value)
-#define PTXKIT_CUDA_CONSTANTS(X) \
-  X(kSuccess, CUDA_SUCCESS, 0) \
-  X(kInvalidValue, CUDA_ERROR_INVALID_VALUE, 1) \
-  X(kOutOfMemory, CUDA_ERROR_OUT_OF_MEMORY, 2) \
-  X(kStubLibrary, CUDA_ERROR_STUB_LIBRARY, 34) \
-  X(kNoDevice, CUDA_ERROR_NO_DEVICE, 100) \
-  X(kNoBinaryForGpu, CUDA_ERROR_NO_BINARY_FOR_GPU, 209) \
-  X(kInvalidPtx, CUDA_ERROR_INVALID_PTX, 218) \
-  X(kJitCompilerNotFound, CUDA_ERROR_JIT_COMPILER_NOT_FOUND, 221) \
-  X(kUnsupportedPtxVersion, CUDA_ERROR_UNSUPPORTED_PTX_VERSION, 222) \
-  X(kIllegalAddress, CUDA_ERROR_ILLEGAL_ADDRESS, 700) \
-  X(kLaunchOutOfResources, CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES, 701) \
-  X(kLaunchTimeout, CUDA_ERROR_LAUNCH_TIMEOUT, 702) \
-  X(kAssert, CUDA_ERROR_ASSERT, 710) \
-  X(kHardwareStackError, CUDA_ERROR_HARDWARE_STACK_ERROR, 714) \
-  X(kLaunchFailed, CUDA_ERROR_LAUNCH_FAILED, 719) \
-  X(kInvalidClusterSize, CUDA_ERROR_INVALID_CLUSTER_SIZE, 912) \
-  X(kSmCount, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16) \
-  X(kL2Bytes, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, 38) \
-  X(kThreadsPerSm, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR, 39) \
-  X(kCapabilityMajor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75) \
-  X(kCapabilityMinor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76) \
-  X(kSharedBytesPerSm, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR, 81) \
-  X(kSharedBytesPerBlock, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 97) \
-  X(kFunctionMaxThreads, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, 0) \
-  X(kFunctionSharedBytes, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, 1) \
-  X(kFunctionLocalBytes, CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES, 3) \
-  X(kFunctionRegisters, CU_FUNC_ATTRIBUTE_NUM_REGS, 4) \
-  X(kFunctionMaxDynamicSharedBytes, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8) \
+#define PTXKIT_CUDA_CONSTANTS(X)                                                           \
+  X(kSuccess, CUDA_SUCCESS, 0)                                                             \
+  X(kInvalidValue, CUDA_ERROR_INVALID_VALUE, 1)                                            \
+  X(kOutOfMemory, CUDA_ERROR_OUT_OF_MEMORY, 2)                                             \
+  X(kStubLibrary, CUDA_ERROR_STUB_LIBRARY, 34)                                             \
+  X(kNoDevice, CUDA_ERROR_NO_DEVICE, 100)                                                  \
+  X(kNoBinaryForGpu, CUDA_ERROR_NO_BINARY_FOR_GPU, 209)                                    \
+  X(kInvalidPtx, CUDA_ERROR_INVALID_PTX, 218)                                              \
+  X(kJitCompilerNotFound, CUDA_ERROR_JIT_COMPILER_NOT_FOUND, 221)                          \
+  X(kUnsupportedPtxVersion, CUDA_ERROR_UNSUPPORTED_PTX_VERSION, 222)                       \
+  X(kIllegalAddress, CUDA_ERROR_ILLEGAL_ADDRESS, 700)                                      \
+  X(kLaunchOutOfResources, CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES, 701)                        \
+  X(kLaunchTimeout, CUDA_ERROR_LAUNCH_TIMEOUT, 702)                                        \
+  X(kAssert, CUDA_ERROR_ASSERT, 710)                                                       \
+  X(kHardwareStackError, CUDA_ERROR_HARDWARE_STACK_ERROR, 714)                             \
+  X(kLaunchFailed, CUDA_ERROR_LAUNCH_FAILED, 719)                                          \
+  X(kInvalidClusterSize, CUDA_ERROR_INVALID_CLUSTER_SIZE, 912)                             \
+  X(kSmCount, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16)                                \
+  X(kL2Bytes, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, 38)                                       \
+  X(kThreadsPerSm, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR, 39)                 \
+  X(kCapabilityMajor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)                    \
+  X(kCapabilityMinor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)                    \
+  X(kSharedBytesPerSm, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR, 81)       \
+  X(kSharedBytesPerBlock, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 97)       \
+  X(kFunctionMaxThreads, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, 0)                       \
+  X(kFunctionSharedBytes, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, 1)                          \
+  X(kFunctionLocalBytes, CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES, 3)                            \
+  X(kFunctionRegisters, CU_FUNC_ATTRIBUTE_NUM_REGS, 4)                                     \
+  X(kFunctionMaxDynamicSharedBytes, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8)    \
   X(kFunctionAllowsLargeClusters, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 14) \
-  X(kJitErrorLog, CU_JIT_ERROR_LOG_BUFFER, 5) \
-  X(kJitErrorLogSize, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, 6) \
-  X(kStreamNonBlocking, CU_STREAM_NON_BLOCKING, 1) \
-  X(kCaptureRelaxed, CU_STREAM_CAPTURE_MODE_RELAXED, 2) \
+  X(kJitErrorLog, CU_JIT_ERROR_LOG_BUFFER, 5)                                              \
+  X(kJitErrorLogSize, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, 6)                               \
+  X(kStreamNonBlocking, CU_STREAM_NON_BLOCKING, 1)                                         \
+  X(kCaptureRelaxed, CU_STREAM_CAPTURE_MODE_RELAXED, 2)                                    \
   X(kLaunchClusterDimension, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, 4)
 
 // X(our name, the toolkit's name, the symbol's suffix, the version that has this signature, parameters...)
