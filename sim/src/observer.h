@@ -35,7 +35,8 @@ struct Memory {
   Space space = Space::global;
   std::byte* data = nullptr;
   u64 size = 0;
-  std::unique_ptr<Shadow> shadow{};
+  std::unique_ptr<Shadow> shadow{};   // of its contents
+  std::unique_ptr<Shadow> history{};  // of the accesses to it
 };
 
 // A block or cluster barrier, or an `mbarrier`.
@@ -54,11 +55,10 @@ struct BlockState {
 // One call of a function, by some lanes of a warp. Arguments and results travel through local memory, as
 // loads and stores. Registers that are never live together share a slot.
 struct FrameState {
-  u32 slot_count = 0;  // bounds `Operand::slot`; the first `kPresetSlots` start defined, and no other does
+  u32 slot_count = 0;                  // bounds `Operand::slot`
+  std::span<const u32> unset_slots{};  // those that the function may read before it writes them
   Memory local{Space::local};
   std::unique_ptr<Shadow> shadow{};
-
-  static constexpr u32 kPresetSlots = 1;
 };
 
 struct WarpState : Registers {
@@ -145,10 +145,13 @@ class Observer {
   // `volatile` or stronger accesses to it, happen together with their event under one lock.
   virtual void access(WarpState& warp, const Instruction& instruction, const Access& access) = 0;
 
-  // An asynchronous copy lands, which is long after its `step`: when it is waited for. `warp` issued it, and
-  // may have exited. `to.size - from.size` bytes are zeros; `from.memory` is null if all are. A bulk copy has
-  // one lane; if it reduces, `to` is an update.
-  virtual void copy(WarpState& warp, const Instruction& instruction, const Access& from, const Access& to) = 0;
+  // An asynchronous copy is issued. `to.size - from.size` bytes are zeros; `from.memory` is null if all are.
+  // A bulk copy has one lane; if it reduces, `to` is an update. Returns a ticket for `end_copy`.
+  virtual u64 begin_copy(WarpState& warp, const Instruction& instruction, const Access& from,
+                         const Access& to) = 0;
+
+  // The copy lands for the lanes in `mask`, once it is waited for. `warp` issued it, and may have exited.
+  virtual void end_copy(WarpState& warp, const Instruction& instruction, LaneMask mask, u64 ticket) = 0;
 
   // `shfl`, `vote`, `match`, `redux`, `elect` or `bar.warp.sync` takes effect, since all its lanes are there.
   // For `shfl`, lane `i` reads `source(0)` of lane `source_lanes[i]`, which may be no participant.
@@ -156,7 +159,7 @@ class Observer {
                         const u32* source_lanes) = 0;
 
   // Lanes arrive at a barrier; its phase completes; lanes that waited learn of the last completed phase.
-  // A copy that signals an `mbarrier` arrives as the lane that issued it, right after `copy` or `access`.
+  // A copy that signals an `mbarrier` arrives as the lane that issued it, right after `end_copy` or `access`.
   // Results of these instructions (`bar.red`, `mbarrier`) have no event but their `step`.
   virtual void arrive(WarpState& warp, const Instruction& instruction, LaneMask mask, Barrier& barrier) = 0;
   virtual void complete(Barrier& barrier) = 0;
