@@ -1,5 +1,11 @@
 ptxkit_add_library(sim OPTIMIZE 1
   SOURCES
+    src/alu/arithmetic.cc
+    src/alu/floating.cc
+    src/alu/floats.cc
+    src/alu/integer.cc
+    src/alu/matrix.cc
+    src/alu/vectorized.cc
     src/instruction.cc
   LINK ptxkit::ptxir Threads::Threads)
 
@@ -10,3 +16,7 @@ target_compile_options(ptxkit_sim PRIVATE -fno-strict-aliasing -ffp-contract=off
 set_source_files_properties(
     src/instruction.cc
   PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O2>)
+
+# Its loops become straight SIMD code only at -O3, and only if both sides of a choice may be computed.
+set_source_files_properties(src/alu/vectorized.cc
+  PROPERTIES COMPILE_OPTIONS "-fno-trapping-math;$<$<NOT:$<CONFIG:Debug>>:-O3>")
