@@ -84,6 +84,7 @@ struct Operand {
   bool is_negated : 1 = false;   // !p, or -a in `vmad`
   bool is_hex : 1 = false;       // an integer that reads best in hexadecimal
   bool is_unsigned : 1 = false;  // an integer that is not negative, whatever its top bit
+  bool is_unified : 1 = false;   // [a].unified
   u16 count = 0;
   u32 id = 0;
   s64 value = 0;  // for a register of a video instruction: its selector, see `selector_of`
@@ -175,6 +176,7 @@ struct Variable {
   std::vector<u64> extents{};  // none for a scalar; a first extent of 0 is `[]`
   Linkage linkage = Linkage::internal;
   std::string attributes{};  // kept as written: `.ptr.global.align 16`, `.attribute(.managed)`, `.texref`
+  std::string properties{};  // of a texture, sampler or surface, kept as written: `{filter_mode = linear}`
   std::optional<std::vector<u8>> initial_bytes{};  // little-endian; zeros follow if it is short
   std::vector<Relocation> relocations{};
   TextPosition position{};
@@ -268,6 +270,7 @@ struct Ir {
   bool prints_source_lines = true;  // if not, they only serve the verifier's messages
   TextPosition target_position;
 
+  std::vector<std::string> banner;  // the comments before `.version`
   std::vector<Item> items;
   std::vector<Function> functions;
   std::vector<Variable> variables;
