@@ -1,0 +1,11 @@
+ptxkit_add_library(emit OPTIMIZE 2
+  SOURCES
+    src/declarations.cc
+    src/expressions.cc
+    src/function_parser.cc
+    src/lexer.cc
+    src/operand_parser.cc
+    src/parser.cc
+    src/printer.cc
+    src/scopes.cc
+  LINK ptxkit::ptxir)
