@@ -54,14 +54,18 @@ struct Map<kFunction, kFinish, Result (*)(Arguments...)> {
   static void run_on(Registers& registers, const Instruction& instruction, LaneMask mask,
                      std::index_sequence<kIndex...> /*indices*/) {
     const Operand* const sources = instruction.operands + 1;
+    const Lanes<Stored<Result>> results = apply(registers.read<Stored<Arguments>>(sources[kIndex])...);
+    registers.write(instruction.result(0), results, mask);
+  }
+
+  static Lanes<Stored<Result>> apply(const Stored<Arguments>* __restrict... sources) {
     Lanes<Stored<Result>> results;
     for (int lane = 0; lane < kWarpSize; ++lane) {
-      Result result = kFunction(treat<kFinish>(
-          static_cast<Arguments>(registers.read<Stored<Arguments>>(sources[kIndex])[lane]))...);
+      Result result = kFunction(treat<kFinish>(static_cast<Arguments>(sources[lane]))...);
       if constexpr (kFinish != Finish::as_is) result = canonical(treat<kFinish>(result));
       results[lane] = result;  // extends by its type
     }
-    registers.write(instruction.result(0), results, mask);
+    return results;
   }
 };
 
