@@ -7,6 +7,17 @@ ptxkit_add_library(sim OPTIMIZE 1
     src/alu/matrix.cc
     src/alu/vectorized.cc
     src/instruction.cc
+    src/instruments.cc
+    src/profile/profiler.cc
+    src/sanitizer/clock.cc
+    src/sanitizer/definedness.cc
+    src/sanitizer/effects.cc
+    src/sanitizer/findings.cc
+    src/sanitizer/ordering.cc
+    src/sanitizer/propagation.cc
+    src/sanitizer/races.cc
+    src/sanitizer/sanitizer.cc
+    src/sanitizer/undefined.cc
   LINK ptxkit::ptxir Threads::Threads)
 
 # Registers are read as any type of their width, and a product must never fuse with a sum unasked.

@@ -112,6 +112,8 @@ class LaunchState {
   Dim3 block;
   Dim3 cluster;
   std::span<const Instruction> code;  // of the kernel and all that it calls; events refer into it
+  std::string_view ptx;               // of its module
+  u64 shared_bytes = 0;               // of a block, static and dynamic
 
   [[nodiscard]] virtual CodeLocation locate(const Instruction& instruction) const = 0;
 

@@ -82,9 +82,18 @@ struct Profile {
     Counters counters;
   };
 
+  // A kernel that ran, with what it takes to assemble it and work out its occupancy.
+  struct Kernel {
+    std::string name;
+    std::string ptx;               // its whole module
+    s64 threads = 0;               // of a block, in its last launch
+    std::size_t shared_bytes = 0;  // likewise; static and dynamic
+  };
+
   u64 launches = 0;
   Counters total;
   std::vector<Line> lines;
+  std::vector<Kernel> kernels;
 };
 
 struct SimulatorReport {

@@ -1,0 +1,52 @@
+// A vector clock over all threads of a launch: for each, the time before which its accesses are known.
+//
+// A launch may have millions of threads, and a lock or a counter hands a clock through every one of them. So
+// a clock is an immutable trie that shares structure: a copy is a pointer, and a join costs only as much as
+// the two clocks differ. Any host thread may use one.
+#pragma once
+
+#include <memory>
+
+#include "instruction.h"
+
+namespace ptxkit::sim::sanitizer {
+
+// Counts the synchronizing events of one block. Times of different blocks are never compared.
+using Time = u32;
+
+// Who makes an access: the threads of a warp, or the engine that copies asynchronously for them.
+struct Actor {
+  static constexpr u8 kWholeBlock = 32;    // as `warp`: stands for all threads of the block
+  static constexpr u8 kOrderedCopier = 1;  // as `copier`: makes all `cp.async` copies
+
+  u32 block = 0;
+  u8 warp = 0;
+  u8 copier = 0;  // 0 for the threads themselves; the copies of one copier complete in order
+
+  friend constexpr bool operator==(Actor, Actor) = default;
+};
+
+class Clock {
+ public:
+  Clock() = default;
+
+  // Knows what `lanes` of `actor` did before `time`.
+  Clock(Actor actor, LaneMask lanes, Time time);
+
+  [[nodiscard]] bool empty() const { return root_ == nullptr; }
+
+  // The lanes of `actor` whose accesses at `time` it knows.
+  [[nodiscard]] LaneMask known_lanes(Actor actor, Time time) const;
+
+  void join(const Clock& other);
+
+  // Cheap, and may be false for clocks that are equal but were made apart.
+  [[nodiscard]] bool is_copy_of(const Clock& other) const { return root_ == other.root_; }
+
+  struct Node;
+
+ private:
+  std::shared_ptr<const Node> root_;
+};
+
+}  // namespace ptxkit::sim::sanitizer
