@@ -21,6 +21,7 @@ include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
 
 add_subdirectory(ptxir)
+add_subdirectory(emit)
 add_subdirectory(runtime)
 add_subdirectory(sim)
 add_subdirectory(kernels)
