@@ -1,4 +1,4 @@
-add_library(ptxkit_test_main STATIC support/main.cc)
+add_library(ptxkit_test_main STATIC support/main.cc support/toolkit.cc)
 target_include_directories(ptxkit_test_main PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(ptxkit_test_main PUBLIC Catch2::Catch2 ptxkit::ptxir)
 ptxkit_configure_target(ptxkit_test_main OPTIMIZE 0)
