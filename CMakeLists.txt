@@ -26,6 +26,10 @@ add_subdirectory(runtime)
 add_subdirectory(sim)
 add_subdirectory(kernels)
 
+if(PTXKIT_BUILD_TOOLS)
+  add_subdirectory(tools)
+endif()
+
 if(PTXKIT_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -12,6 +12,13 @@ namespace ptxkit::registry {
 
 std::string to_string(const Shape& shape) { return detail::concat("[", absl::StrJoin(shape, ","), "]"); }
 
+std::string element_name(std::string_view name, const Shape& shape, s64 index) {
+  Shape position(shape.size());
+  for (std::size_t axis = shape.size(); axis-- > 0; index /= shape[axis])
+    position[axis] = index % shape[axis];
+  return detail::concat(name, shape.empty() ? "" : to_string(position));
+}
+
 absl::StatusOr<std::size_t> byte_size(Type type, const Shape& shape) {
   Shape factors = shape;
   factors.push_back(size_of(type));

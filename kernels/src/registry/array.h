@@ -26,6 +26,9 @@ inline constexpr Type kElementTypes[] = {Type::u8,  Type::u16, Type::u32, Type::
 // "[3,4]".
 [[nodiscard]] std::string to_string(const Shape& shape);
 
+// "x[2,5]", for an index into the flattened array.
+[[nodiscard]] std::string element_name(std::string_view name, const Shape& shape, s64 index);
+
 // The bytes of such an array, or an error if no machine could hold it.
 absl::StatusOr<std::size_t> byte_size(Type type, const Shape& shape);
 
@@ -50,6 +53,10 @@ class Array {
 
   // Filled with zeros. The shape must have passed `byte_size`.
   Array(Type type, Shape shape);
+
+  // `bytes` must have the size that the type and the shape give.
+  Array(Type type, Shape shape, std::vector<std::byte> bytes)
+      : type_(type), shape_(std::move(shape)), bytes_(std::move(bytes)) {}
 
   template <Scalar T>
   [[nodiscard]] static Array of(Shape shape, const std::vector<T>& values) {

@@ -11,21 +11,12 @@
 #include <ptxkit/ptxir/detail/text.h>
 
 #include "common/sizes.h"
-#include "registry/registry.h"
+#include "registry/errors.h"
 
 namespace ptxkit::registry {
 namespace {
 
 using detail::concat;
-
-template <class... Pieces>
-absl::Status invalid(const Pieces&... pieces) {
-  return absl::InvalidArgumentError(concat(pieces...));
-}
-
-absl::Status about(std::string_view name, const absl::Status& status) {
-  return invalid(name, ": ", status.message());
-}
 
 // One entry of a shape pattern. Its size is that of `name`, over `divisor`, times `factor`.
 struct Term {
@@ -79,21 +70,12 @@ absl::StatusOr<Shape> shape_of(const std::string& pattern, const Problem& proble
 
 absl::StatusOr<Layout> make_layout(std::string_view name, Type type, absl::StatusOr<Shape> shape) {
   if (!shape.ok()) return about(name, shape.status());
-  const absl::StatusOr<std::size_t> bytes = byte_size(type, *shape);
-  if (!bytes.ok()) return about(name, bytes.status());
-  return Layout{type, *std::move(shape), *bytes};
+  PTXKIT_TRY(bytes, about(name, byte_size(type, *shape)));
+  return Layout{type, *std::move(shape), bytes};
 }
 
 std::string list_types(const std::vector<Type>& types) {
   return absl::StrJoin(types, " or ", [](std::string* out, Type type) { out->append(name_of(type)); });
-}
-
-// The types that `Problem::type` may be.
-std::vector<Type> element_choices(const Operation& operation) {
-  for (const Input& input : operation.inputs) {
-    if (input.types.size() > 1) return input.types;
-  }
-  return {Type::f32};
 }
 
 // The dimensions, in the order in which the inputs with the most of them have them.
@@ -294,6 +276,13 @@ absl::StatusOr<Type> parse_element_type(std::string_view name) {
   return invalid("unknown type '", name, "'; the choices are ", absl::StrJoin(names, ", "));
 }
 
+std::vector<Type> element_choices(const Operation& operation) {
+  for (const Input& input : operation.inputs) {
+    if (input.types.size() > 1) return input.types;
+  }
+  return {Type::f32};
+}
+
 absl::StatusOr<const Input*> find_input(const Operation& operation, std::string_view name) {
   std::vector<std::string> names;
   for (const Input& input : operation.inputs) {
@@ -347,10 +336,9 @@ absl::StatusOr<Problem> parse_case(const Operation& operation, std::string_view 
   if (values.contains("type")) PTXKIT_RETURN_IF_ERROR(set_element_type(operation, values["type"], problem));
   for (const std::string& name : dimension_names(operation)) {
     if (!values.contains(name)) return invalid(operation.name, " needs a size: give ", name, "=VALUE");
-    const absl::StatusOr<Number> size = parse_number(values[name], Type::s64);
-    if (!size.ok()) return about(name, size.status());
-    PTXKIT_RETURN_IF_ERROR(kernels::check_size(name, std::get<s64>(*size)));
-    problem.dimensions.emplace(name, std::get<s64>(*size));
+    PTXKIT_TRY(size, about(name, parse_number(values[name], Type::s64)));
+    PTXKIT_RETURN_IF_ERROR(kernels::check_size(name, std::get<s64>(size)));
+    problem.dimensions.emplace(name, std::get<s64>(size));
   }
   for (const Input& input : operation.inputs) {
     if (input.optional && values.contains(input.name)) problem.optional_inputs.insert(input.name);

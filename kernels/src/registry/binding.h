@@ -5,6 +5,7 @@
 #include <map>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "registry/operation.h"
 
@@ -18,6 +19,9 @@ absl::StatusOr<Number> parse_number(std::string_view text, Type type);
 
 // Reads the name of a type that arrays can have, such as "f16".
 absl::StatusOr<Type> parse_element_type(std::string_view name);
+
+// What `Problem::type` may be.
+[[nodiscard]] std::vector<Type> element_choices(const Operation& operation);
 
 // The array input of that name, or null if it names a scalar.
 absl::StatusOr<const Input*> find_input(const Operation& operation, std::string_view name);

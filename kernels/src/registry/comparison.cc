@@ -14,14 +14,6 @@ namespace {
 
 using detail::concat;
 
-// "x[2,5]", for an index into the flattened array.
-std::string element_name(std::string_view name, const Shape& shape, s64 index) {
-  Shape position(shape.size());
-  for (std::size_t axis = shape.size(); axis-- > 0; index /= shape[axis])
-    position[axis] = index % shape[axis];
-  return concat(name, shape.empty() ? "" : to_string(position));
-}
-
 f64 largest_finite(const Array& array) {
   f64 largest = 0;
   for (s64 i = 0; i < array.size(); ++i) {

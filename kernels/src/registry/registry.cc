@@ -6,7 +6,8 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_join.h>
-#include <ptxkit/ptxir/detail/text.h>
+
+#include "registry/errors.h"
 
 namespace ptxkit::registry {
 
@@ -85,7 +86,7 @@ absl::Status unknown_name(std::string_view kind, std::string_view name,
     best = distance;
     cure = detail::concat("did you mean '", choice, "'?");
   }
-  return absl::InvalidArgumentError(detail::concat("unknown ", kind, " '", name, "'; ", cure));
+  return invalid("unknown ", kind, " '", name, "'; ", cure);
 }
 
 }  // namespace ptxkit::registry

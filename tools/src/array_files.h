@@ -1,0 +1,30 @@
+// Arrays that the command line names, and arrays that a command leaves in a folder.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "npy.h"
+#include "report.h"
+
+namespace ptxkit::tools {
+
+// The TYPE of a word "TYPE:...", such as "f32:0.5" or "bf16:x.npy".
+[[nodiscard]] std::optional<Type> type_prefix(std::string_view word);
+
+// Reads "FILE", or "TYPE:FILE" to convert it.
+absl::StatusOr<NpyArray> load_array(const std::string& word);
+
+// `convert`, with `origin` in its error, and a warning if a finite number becomes infinite.
+absl::StatusOr<registry::Array> convert_input(const std::string& origin, registry::Array array, Type type);
+
+struct NamedArray {
+  std::string name;
+  NpyArray npy;
+};
+
+// Writes each as `folder/<name>.npy`, or none if one cannot be written. bf16 is widened to f32.
+absl::Status save_arrays(const std::string& folder, std::vector<NamedArray> arrays, Report& report);
+
+}  // namespace ptxkit::tools

@@ -1,0 +1,32 @@
+// The commands. Each fills in the report, and prints its results for people unless JSON is asked for.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "options.h"
+#include "registry/operation.h"
+#include "report.h"
+
+namespace ptxkit::tools {
+
+absl::Status devices_command(const Options& options, Report& report);
+absl::Status list_command(const Options& options, Report& report);
+absl::Status check_command(const Options& options, Report& report);
+absl::Status emit_command(const Options& options, Report& report);
+absl::Status apply_command(const Options& options, Report& report);
+absl::Status verify_command(const Options& options, Report& report);
+absl::Status fmt_command(const Options& options, Report& report);
+absl::Status run_command(const Options& options, Report& report);
+absl::Status bench_command(const Options& options, Report& report);
+
+struct Case {
+  const registry::Operation* operation;
+  registry::Problem problem;
+};
+
+// What `check` and `bench` run: the cases in `usual`, unless the options choose others.
+absl::StatusOr<std::vector<Case>> select_cases(const Options& options,
+                                               std::vector<std::string> registry::Operation::* usual);
+
+}  // namespace ptxkit::tools

@@ -1,0 +1,28 @@
+// NumPy's .npy format, versions 1 to 3, and conversion between element types.
+#pragma once
+
+#include <cstdio>
+#include <string>
+
+#include "registry/array.h"
+
+namespace ptxkit::tools {
+
+inline constexpr std::size_t kMaxDimensions = 64;  // as in NumPy
+
+struct NpyArray {
+  registry::Array array;  // row-major, in the host's byte order
+  bool is_bool = false;   // held as u8
+};
+
+// Reads one array, which must be all that the file holds. Two-byte voids, which is how ml_dtypes saves
+// bfloat16, are read as bf16. Errors don't name the file.
+absl::StatusOr<NpyArray> read_npy(std::FILE* file);
+
+// What comes before the elements. NumPy has no bf16, so convert that first.
+[[nodiscard]] std::string npy_header(const NpyArray& npy);
+
+// Rounds to a float type. For an integer type, each element must be a whole number in its range.
+absl::StatusOr<registry::Array> convert(registry::Array array, Type type);
+
+}  // namespace ptxkit::tools

@@ -1,0 +1,175 @@
+#include "profile.h"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <charconv>
+
+#include <absl/strings/str_format.h>
+
+#include "common/sizes.h"
+#include "files.h"
+#include "text.h"
+
+namespace ptxkit::tools {
+namespace {
+
+// What `ptxas -v` prints, or nothing if it is missing or fails.
+std::optional<std::string> assemble(const Profile::Kernel& kernel, Target target) {
+  const TemporaryFolder folder;
+  const std::string source = folder.path() + "/kernel.ptx";
+  const std::string log = folder.path() + "/log";
+  OutputFiles files;
+  if (folder.path().empty() || !files.add(source, {std::as_bytes(std::span(kernel.ptx))}).ok() ||
+      !files.commit().ok()) {
+    return std::nullopt;
+  }
+  std::vector<std::string> words = {"ptxas", "-v", "-arch=" + target.name(),       "--entry=" + kernel.name,
+                                    source,  "-o", folder.path() + "/kernel.cubin"};
+  std::vector<char*> argv;
+  for (std::string& word : words) argv.push_back(word.data());
+  argv.push_back(nullptr);
+
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, log.c_str(), O_WRONLY | O_CREAT, 0600);
+  posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
+  pid_t child = 0;
+  const int error = posix_spawnp(&child, argv[0], &actions, nullptr, argv.data(), environ);
+  posix_spawn_file_actions_destroy(&actions);
+  int status = 0;
+  if (error != 0 || waitpid(child, &status, 0) != child || status != 0) return std::nullopt;
+  return read_text(log, std::size_t{1} << 24).value_or("");
+}
+
+// The number just before the first `label`, as in "Used 32 registers"; 0 if there is none.
+int number_before(std::string_view text, std::string_view label) {
+  const std::size_t end = text.find(label);
+  int number = 0;
+  if (end != std::string_view::npos && end > 0) {
+    std::from_chars(text.data() + (text.rfind(' ', end - 1) + 1), text.data() + end, number);
+  }
+  return number;
+}
+
+// By the limits in the CUDA programming guide's table of compute capabilities.
+f64 occupancy(const Resources& used, const DeviceProperties& device) {
+  constexpr s64 kSchedulers = 4;
+  constexpr s64 kRegistersPerScheduler = 16384;
+  const s64 warps = kernels::ceil_div(used.threads, kWarpSize);
+  const s64 most_warps = device.threads_per_sm / kWarpSize;
+  const s64 most_blocks = most_warps == 64 ? 32 : device.sm < 89 ? 16 : 24;
+  const s64 warp_registers = kernels::round_up(std::max(used.registers, 1), 8) * kWarpSize;
+  const s64 reserved_shared = device.sm >= 80 ? 1024 : 0;
+  const s64 shared = kernels::round_up(static_cast<s64>(used.shared_bytes) + reserved_shared, 128);
+  const s64 blocks = std::min({most_blocks, most_warps / warps,
+                               kRegistersPerScheduler / warp_registers * kSchedulers / warps,
+                               static_cast<s64>(device.shared_bytes_per_sm) / std::max<s64>(shared, 1)});
+  return static_cast<f64>(blocks * warps) / static_cast<f64>(most_warps);
+}
+
+std::string percent(f64 fraction) { return absl::StrFormat("%.0f%%", 100 * fraction); }
+
+std::string percent(u64 part, u64 whole) {
+  return whole == 0 ? "" : percent(static_cast<f64>(part) / static_cast<f64>(whole));
+}
+
+std::string unless_zero(u64 count) { return count == 0 ? "" : concat(count); }
+
+u64 traffic(const Counters& counters) { return counters.global_read_bytes + counters.global_write_bytes; }
+
+std::string place_of(const CodeLocation& code) {
+  const auto base_name = [](const std::string& path) { return path.substr(path.rfind('/') + 1); };
+  if (code.source.empty()) {
+    return concat(
+        code.ptx_file.empty() ? "PTX" : base_name(code.ptx_file), ":", code.ptx_line, "  ",
+        code.instruction.substr(0, code.instruction.find_first_of(" \t;", code.instruction.find('.'))));
+  }
+  const auto frame = [&](const SourceFrame& at) { return concat(base_name(at.file), ":", at.line); };
+  if (code.source.size() == 1) return frame(code.source.front());
+  return concat(frame(code.source.front()), " from ", frame(code.source.back()));
+}
+
+Row counters_row(std::string place, const Counters& counters) {
+  return {std::move(place),
+          concat(counters.warp_instructions),
+          percent(counters.thread_instructions, counters.warp_instructions * kWarpSize),
+          unless_zero(counters.global_read_bytes),
+          unless_zero(counters.global_write_bytes),
+          percent(counters.global_requested_bytes, traffic(counters)),
+          unless_zero(counters.bank_conflicts),
+          unless_zero(counters.divergent_branches)};
+}
+
+// The lines with the greatest share of instructions, traffic, conflicts or divergence, in their own order.
+std::vector<const Profile::Line*> costliest_lines(const Profile& profile) {
+  constexpr std::size_t kMostLines = 30;
+  const auto share = [](u64 part, u64 whole) { return static_cast<f64>(part) / static_cast<f64>(whole + 1); };
+  const auto weight = [&](const Profile::Line* line) {
+    const Counters& own = line->counters;
+    const Counters& all = profile.total;
+    return share(own.warp_instructions, all.warp_instructions) + share(traffic(own), traffic(all)) +
+           share(own.bank_conflicts, all.bank_conflicts) +
+           share(own.divergent_branches, all.divergent_branches);
+  };
+  std::vector<const Profile::Line*> lines;
+  for (const Profile::Line& line : profile.lines) lines.push_back(&line);
+  std::stable_sort(lines.begin(), lines.end(), [&](auto a, auto b) { return weight(a) > weight(b); });
+  lines.resize(std::min(lines.size(), kMostLines));
+  std::sort(lines.begin(), lines.end());
+  return lines;
+}
+
+std::string format_resources(const std::vector<Resources>& resources) {
+  if (resources.empty()) return "Registers, spills and occupancy need ptxas on the PATH.\n";
+  std::vector<Row> rows = {{"kernel", "threads", "registers", "spilled", "stack", "shared", "occupancy"}};
+  for (const Resources& used : resources) {
+    rows.push_back({used.kernel, concat(used.threads), concat(used.registers), concat(used.spill_bytes, " B"),
+                    concat(used.stack_bytes, " B"), concat(used.shared_bytes, " B"),
+                    percent(used.occupancy)});
+  }
+  return format_table("lrrrrrr", rows);
+}
+
+}  // namespace
+
+std::vector<Resources> measure_resources(const Profile& profile, const DeviceProperties& device) {
+  std::vector<Resources> all;
+  for (const Profile::Kernel& kernel : profile.kernels) {
+    const std::optional<std::string> log = assemble(kernel, device.target);
+    if (!log) continue;
+    Resources& used = all.emplace_back(Resources{.kernel = kernel.name,
+                                                 .registers = number_before(*log, " registers"),
+                                                 .stack_bytes = number_before(*log, " bytes stack frame"),
+                                                 .spill_bytes = number_before(*log, " bytes spill stores"),
+                                                 .threads = kernel.threads,
+                                                 .shared_bytes = kernel.shared_bytes});
+    used.occupancy = occupancy(used, device);
+  }
+  return all;
+}
+
+std::string format_profile(const Profile& profile, const std::vector<Resources>& resources) {
+  if (profile.launches == 0) return "\nNothing was launched, so there is no profile.\n";
+  std::vector<Row> rows = {
+      {"", "warp", "lanes", "bytes", "bytes", "of them", "bank", "divergent"},
+      {"line", "instructions", "active", "read", "written", "used", "conflicts", "branches"}};
+  const std::vector<const Profile::Line*> lines = costliest_lines(profile);
+  std::string_view kernel;
+  for (const Profile::Line* line : lines) {
+    if (std::exchange(kernel, line->kernel) != line->kernel) rows.push_back({line->kernel.substr(0, 48)});
+    rows.push_back(counters_row("  " + place_of(line->code), line->counters));
+  }
+  if (const std::size_t rest = profile.lines.size() - lines.size(); rest > 0) {
+    rows.push_back({concat("and ", counted(rest, "cheaper line"))});
+  }
+  rows.push_back(counters_row("total", profile.total));
+  return concat("\nProfile of ", profile.launches, profile.launches == 1 ? " launch" : " launches",
+                ". These are counts, not times.\n", format_table("lrrrrrrr", rows), "\n",
+                format_resources(resources));
+}
+
+}  // namespace ptxkit::tools

@@ -1,0 +1,88 @@
+#include "text.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cmath>
+#include <condition_variable>
+#include <cstdio>
+#include <mutex>
+#include <thread>
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_format.h>
+
+namespace ptxkit::tools {
+
+void print(std::string_view text) {
+  std::fwrite(text.data(), 1, text.size(), stdout);
+  std::fflush(stdout);
+}
+
+void print_message(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stderr); }
+
+std::string counted(std::size_t count, std::string_view noun) {
+  return concat(count, " ", noun, count == 1 ? "" : "s");
+}
+
+std::string with_prefix(double value, std::string_view unit) {
+  constexpr const char* kPrefixes[] = {"n", "u", "m", "", "k", "M", "G", "T", "P"};
+  const int step = value > 0 ? static_cast<int>(std::clamp(std::floor(std::log10(value) / 3), -3.0, 5.0)) : 0;
+  const double scaled = value / std::pow(1000, step);
+  const int decimals = scaled < 10 ? 2 : scaled < 100 ? 1 : 0;
+  return concat(absl::StrFormat("%.*f ", decimals, scaled), kPrefixes[step + 3], unit);
+}
+
+std::string format_table(std::string_view alignments, const std::vector<Row>& rows) {
+  std::vector<std::size_t> widths(alignments.size());
+  for (const Row& row : rows) {
+    for (std::size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
+  }
+  std::string table;
+  for (const Row& row : rows) {
+    std::string line;
+    for (std::size_t i = 0; i < row.size(); ++i) {
+      const std::string padding(widths[i] - row[i].size(), ' ');
+      line += alignments[i] == 'r' ? concat(padding, row[i], "  ") : concat(row[i], padding, "  ");
+    }
+    table += concat(absl::StripTrailingAsciiWhitespace(line), "\n");
+  }
+  return table;
+}
+
+class Progress::Ticker {
+ public:
+  explicit Ticker(std::string label) : thread_([this, text = std::move(label)] { tick(text); }) {}
+
+  ~Ticker() {
+    {
+      const std::lock_guard lock(mutex_);
+      done_ = true;
+    }
+    wake_.notify_one();
+    thread_.join();
+  }
+
+ private:
+  void tick(const std::string& label) {
+    constexpr std::string_view kClearLine = "\r\x1b[K";
+    std::unique_lock lock(mutex_);
+    int seconds = 0;
+    while (!wake_.wait_for(lock, std::chrono::seconds(1), [this] { return done_; })) {
+      print_message(concat(kClearLine, label.substr(0, 68), " ... ", ++seconds, " s"));
+    }
+    if (seconds > 0) print_message(kClearLine);
+  }
+
+  std::mutex mutex_;
+  std::condition_variable wake_;
+  bool done_ = false;
+  std::thread thread_;
+};
+
+Progress::Progress(std::string label)
+    : ticker_(isatty(STDERR_FILENO) != 0 ? std::make_unique<Ticker>(std::move(label)) : nullptr) {}
+
+Progress::~Progress() = default;
+
+}  // namespace ptxkit::tools
