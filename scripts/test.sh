@@ -1,0 +1,10 @@
+#!/usr/bin/env bash
+# Installs what is missing, builds everything, and runs the tests. Arguments go to ctest: `-R sim`.
+set -euo pipefail
+source "$(dirname "$0")/common.sh"
+
+install_build_dependencies
+python3 -c 'import numpy, pytest' 2>/dev/null || install_packages python3-numpy python3-pytest || true
+configure -DPTXKIT_BUILD_TOOLS=ON -DPTXKIT_BUILD_TESTS=ON ${CI:+-DPTXKIT_WERROR=ON}
+build_targets all
+exec ctest --test-dir "$build" --parallel "$(nproc)" --output-on-failure --no-tests=error "$@"
