@@ -1,7 +1,12 @@
 ptxkit_add_library(ptxir OPTIMIZE 2
   SOURCES
     src/ir.cc
+    src/module.cc
+    src/operand_check.cc
+    src/table/rows.cc
+    src/table/table.cc
     src/target.cc
     src/types.cc
+    src/verifier.cc
     src/vocabulary.cc
-  LINK absl::status absl::statusor absl::strings absl::flat_hash_map)
+  LINK absl::status absl::statusor absl::strings absl::flat_hash_map absl::flat_hash_set)

@@ -46,6 +46,18 @@ struct alignas(4) bf16x2 {
   bf16 low, high;
 };
 
+// Formats that tensor cores read, and that only kernels convert: an `f32` cut to 10 bits of fraction, and
+// pairs of 8-bit floats.
+struct tf32 {
+  u32 bits;
+};
+struct e4m3x2 {
+  u16 bits;
+};
+struct e5m2x2 {
+  u16 bits;
+};
+
 // A PTX type, named as PTX spells it. Later releases may add more.
 enum class Type : u8 {
   // clang-format off
@@ -85,6 +97,9 @@ template <> struct TypeOf<f16> : std::integral_constant<Type, Type::f16> {};
 template <> struct TypeOf<bf16> : std::integral_constant<Type, Type::bf16> {};
 template <> struct TypeOf<f16x2> : std::integral_constant<Type, Type::f16x2> {};
 template <> struct TypeOf<bf16x2> : std::integral_constant<Type, Type::bf16x2> {};
+template <> struct TypeOf<tf32> : std::integral_constant<Type, Type::tf32> {};
+template <> struct TypeOf<e4m3x2> : std::integral_constant<Type, Type::e4m3x2> {};
+template <> struct TypeOf<e5m2x2> : std::integral_constant<Type, Type::e5m2x2> {};
 template <> struct TypeOf<f32> : std::integral_constant<Type, Type::f32> {};
 template <> struct TypeOf<f64> : std::integral_constant<Type, Type::f64> {};
 // clang-format on

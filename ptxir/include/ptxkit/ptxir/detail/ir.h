@@ -180,6 +180,7 @@ struct Variable {
   std::optional<std::vector<u8>> initial_bytes{};  // little-endian; zeros follow if it is short
   std::vector<Relocation> relocations{};
   TextPosition position{};
+  u32 source_line = kNone;  // in Ir::source_lines, if the builder made it
 
   [[nodiscard]] u64 size() const;  // in bytes; saturates
   [[nodiscard]] u32 effective_alignment() const;
@@ -212,6 +213,7 @@ struct Function {
   std::vector<std::string> directives;  // others before the body, kept as written: `.noreturn`
   u32 alias_of = kNone;                 // .alias: a call runs Ir::functions[alias_of]
   TextPosition position;
+  u32 source_line = kNone;  // in Ir::source_lines, if the builder made it
 
   std::vector<Statement> body;
   std::vector<Operand> operands;

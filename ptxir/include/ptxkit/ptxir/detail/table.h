@@ -55,10 +55,11 @@ struct OperandRule {
   bool may_have_predicate = false;  // d|p
   bool may_have_selector = false;   // a.b0
   bool is_optional = false;
-  std::optional<Mod> only_with;  // present exactly if the opcode has this modifier
-  std::vector<s64> constants;    // the values that a constant may have; any, if empty
+  std::vector<Mod> only_with;  // if not empty: it is there exactly if the opcode has one of these
+  std::vector<s64> constants;  // the values that a constant may have; any, if empty
 
   [[nodiscard]] Type type_in(const Modifiers& modifiers) const;
+  [[nodiscard]] bool applies_to(const Modifiers& modifiers) const;  // by `only_with`
 };
 
 struct Form {
@@ -68,11 +69,12 @@ struct Form {
   std::vector<Slot> slots;
   std::vector<OperandRule> operands;
   std::bitset<256> accepts;  // the union of the slots
+  u32 required_slots = 0;    // a bit for each
   Level since;
   std::optional<Level> removed;  // refused once both the version and the target have reached this
 
-  // Whether `modifiers` fill the slots. As for ptxas, order matters only among slots that share a choice,
-  // and among types.
+  // Whether `modifiers` fill the slots. As for ptxas, order matters only among types, among state
+  // spaces and among layouts.
   [[nodiscard]] bool matches(const Modifiers& modifiers) const;
 
   // What this form needs when it is written with `modifiers`: some, like `.cluster`, are newer than it.

@@ -1,0 +1,260 @@
+#include "operand_check.h"
+
+#include <bit>
+
+#include <absl/strings/str_join.h>
+
+#include <ptxkit/ptxir/detail/text.h>
+
+namespace ptxkit::detail {
+namespace {
+
+using Kind = Operand::Kind;
+using Shape = OperandRule::Shape;
+
+// What is wrong with an operand, as the end of a sentence about it; nothing if it is fine.
+using Fault = std::optional<std::string>;
+
+bool is_half_or_smaller(Type type) { return is_float(type) && type != Type::f32 && type != Type::f64; }
+
+// PTX's rules: bit types go with any type, and integers with each other, at the same size.
+bool register_fits(Type held, Type wanted, bool may_be_wider) {
+  if (held == wanted) return true;
+  if (held == Type::pred || wanted == Type::pred) return false;
+  const bool either_is_bits = is_bits(held) || is_bits(wanted);
+  const bool wants_integer = is_integer(wanted) || wanted == Type::u16x2 || wanted == Type::s16x2;
+  if (size_of(held) == size_of(wanted)) {
+    return either_is_bits || (is_integer(held) && wants_integer) ||
+           (held == Type::f32 && wanted == Type::tf32);
+  }
+  return may_be_wider && size_of(held) > size_of(wanted) &&
+         (either_is_bits || (is_integer(held) && wants_integer));
+}
+
+bool constant_fits(Kind kind, Type wanted) {
+  if (kind == Kind::integer) return !is_float(wanted) || wanted == Type::tf32;
+  if (wanted == Type::f32 || wanted == Type::f64) return true;
+  return wanted == (kind == Kind::float32 ? Type::b32 : Type::b64);
+}
+
+Type bits_of_size(int bytes) {
+  return static_cast<Type>(static_cast<int>(Type::b8) + std::countr_zero(static_cast<u32>(bytes)));
+}
+
+class OperandChecker {
+ public:
+  OperandChecker(const Ir& ir, const Function& function, const Statement& statement)
+      : ir_(ir),
+        function_(function),
+        modifiers_(statement.modifiers),
+        operands_(function.operands_of(statement)) {}
+
+  [[nodiscard]] std::optional<Mismatch> check(const Form& form) const {
+    if (!form.operands.empty() && form.operands.front().shape == Shape::call) {
+      if (Fault fault = check_call()) return Mismatch{0, *std::move(fault)};
+      return std::nullopt;
+    }
+    int fewest = 0;
+    int most = 0;
+    for (const OperandRule& rule : form.operands) {
+      if (!rule.applies_to(modifiers_)) continue;
+      ++most;
+      if (!rule.is_optional) ++fewest;
+    }
+    const int given = static_cast<int>(operands_.size());
+    if (given < fewest || given > most) {
+      return Mismatch{-1, concat("it takes ", fewest, fewest < most ? concat(" or ", most) : "",
+                                 most == 1 ? " operand" : " operands", ", not ", given)};
+    }
+    int next = 0;
+    int optional_left = given - fewest;
+    for (const OperandRule& rule : form.operands) {
+      if (!rule.applies_to(modifiers_) || (rule.is_optional && optional_left-- <= 0)) continue;
+      if (Fault fault = check_operand(operands_[next], rule)) {
+        return Mismatch{next, concat("operand ", next + 1, " ", *fault)};
+      }
+      ++next;
+    }
+    return std::nullopt;
+  }
+
+ private:
+  [[nodiscard]] Fault check_operand(const Operand& operand, const OperandRule& rule) const {
+    const Type type = rule.type_in(modifiers_);
+    switch (rule.shape) {
+      case Shape::value:
+        if (operand.kind == Kind::pair && rule.may_have_predicate) return check_pair(operand, rule, type);
+        return check_value(operand, rule, type);
+      case Shape::by_opcode:
+        if (modifiers_.vector_size() == 1 && operand.kind != Kind::vector)
+          return check_value(operand, rule, type);
+        return check_vector(operand, rule, type, modifiers_.vector_size());
+      case Shape::vector: return check_vector(operand, rule, type, rule.count);
+      case Shape::packed:
+        if (operand.kind == Kind::vector && std::has_single_bit(operand.count) &&
+            operand.count <= std::min(4, size_of(type))) {
+          return check_vector(operand, rule, bits_of_size(size_of(type) / operand.count), operand.count);
+        }
+        return concat("must be 2 or 4 parts of a .", name_of(type), " in braces");
+      case Shape::constant: return check_constant(operand, rule);
+      case Shape::address: return check_address(operand);
+      case Shape::label:
+        if (operand.kind != Kind::label) return "must be a label";
+        break;
+      case Shape::call: break;
+    }
+    return std::nullopt;
+  }
+
+  [[nodiscard]] Fault check_value(const Operand& operand, const OperandRule& rule, Type type) const {
+    if (operand.is_address || operand.is_group())
+      return concat("must be a single .", name_of(type), " value");
+    if (operand.is_negated && !rule.may_be_negated) return "cannot be negated";
+    if (operand.kind == Kind::reg) {
+      if (operand.value != 0 && !rule.may_have_selector) return "cannot take a part of a register";
+      const Type held = function_.registers[operand.id].type;
+      if (register_fits(held, type, rule.may_be_wider)) return std::nullopt;
+      return concat("must be .", name_of(type), ", but ", function_.register_name(operand.id), " is .",
+                    name_of(held));
+    }
+    if (operand.kind == Kind::sink) return rule.may_be_sink ? Fault() : "cannot be '_'";
+    if (rule.is_result) return "is written to, so it must be a register";
+    if (operand.is_immediate()) {
+      if (constant_fits(operand.kind, type)) return std::nullopt;
+      if (is_half_or_smaller(type))
+        return concat("must be a register: there are no .", name_of(type), " constants");
+      return concat("must be .", name_of(type), ", but is ",
+                    operand.kind == Kind::integer ? "an integer" : "a floating-point", " constant");
+    }
+    return check_name(operand, rule, type);
+  }
+
+  [[nodiscard]] static Fault check_name(const Operand& operand, const OperandRule& rule, Type type) {
+    if (!rule.may_be_name) return "must be a register or a constant; `mov` it into a register first";
+    if (operand.kind == Kind::special) {
+      // Old PTX reads the thread and block indices as 16 bits, and the grid's as 32.
+      const Type held = type_of(static_cast<Special>(operand.id));
+      if (register_fits(held, type, /*may_be_wider=*/true)) return std::nullopt;
+      return concat("must be .", name_of(type), ", but this special register is .", name_of(held));
+    }
+    if (operand.kind == Kind::word || is_integer(type) || is_bits(type)) return std::nullopt;
+    return concat("must be .", name_of(type), ", but is an address");
+  }
+
+  [[nodiscard]] Fault check_pair(const Operand& pair, const OperandRule& rule, Type type) const {
+    const std::span<const Operand> parts = function_.elements_of(pair);
+    if (Fault fault = check_value(parts.front(), rule, type)) return fault;
+    return check_value(parts.back(), {.is_result = true, .may_be_sink = true}, Type::pred);
+  }
+
+  [[nodiscard]] Fault check_vector(const Operand& operand, const OperandRule& rule, Type type,
+                                   int count) const {
+    if (operand.kind != Kind::vector || operand.count != count) {
+      return concat("must be ", count, count == 1 ? " value" : " values", " in braces");
+    }
+    for (const Operand& element : function_.elements_of(operand)) {
+      if (Fault fault = check_value(element, rule, type)) return fault;
+    }
+    return std::nullopt;
+  }
+
+  [[nodiscard]] static Fault check_constant(const Operand& operand, const OperandRule& rule) {
+    if (operand.kind != Kind::integer || operand.is_address) return "must be an integer constant";
+    if (rule.constants.empty() || std::ranges::count(rule.constants, operand.value) > 0) return std::nullopt;
+    return concat("must be ", absl::StrJoin(rule.constants, " or "));
+  }
+
+  [[nodiscard]] Fault check_address(const Operand& operand) const {
+    if (!operand.is_address) return "must be an address in brackets";
+    if (operand.kind == Kind::reg) {
+      const Type held = function_.registers[operand.id].type;
+      if (is_bits(held) || is_integer(held)) return std::nullopt;
+      return concat("must be an integer address, but ", function_.register_name(operand.id), " is .",
+                    name_of(held));
+    }
+    if (operand.kind == Kind::variable && !reaches(ir_.variables[operand.id].space)) {
+      return concat("names '", ir_.variables[operand.id].name, "', which is in another state space");
+    }
+    return std::nullopt;
+  }
+
+  // Whether the opcode may access a variable in this space: it names the space, or none.
+  [[nodiscard]] bool reaches(Space space) const {
+    const auto covers = [&](Space named) {
+      return named == space || (named == Space::shared_cluster && space == Space::shared);
+    };
+    return modifiers_.space() == Space::generic || covers(modifiers_.space()) || covers(modifiers_.space(1));
+  }
+
+  // call [(results),] callee [, (arguments)] [, prototype]
+  [[nodiscard]] Fault check_call() const {
+    std::span<const Operand> rest = operands_;
+    const auto take_list = [&]() -> std::span<const Operand> {
+      if (rest.empty() || rest.front().kind != Kind::list) return {};
+      const Operand& list = rest.front();
+      rest = rest.subspan(1);
+      return function_.elements_of(list);
+    };
+    const std::span<const Operand> results = take_list();
+    if (rest.empty()) return "it names no function";
+    const Operand& callee = rest.front();
+    rest = rest.subspan(1);
+    const std::span<const Operand> arguments = take_list();
+    if (callee.kind == Kind::reg) {
+      return rest.size() == 1 ? Fault() : "a call through a register needs a prototype or a list of targets";
+    }
+    if (callee.kind != Kind::function || !rest.empty())
+      return "its operands must be (results), function, (arguments)";
+    const Function& target = ir_.functions[callee.id];
+    if (target.is_kernel) return concat("'", target.name, "' is a kernel, and cannot be called");
+    if (Fault fault = check_passed(results, target, target.results, "result")) return fault;
+    return check_passed(arguments, target, target.parameters, "argument");
+  }
+
+  [[nodiscard]] Fault check_passed(std::span<const Operand> given, const Function& callee,
+                                   std::span<const Operand> declared, std::string_view what) const {
+    // A last parameter of no stated size takes any number of bytes, and may be left out.
+    const bool is_open_ended = !declared.empty() && size_in(callee, declared.back()) == 0;
+    if (given.size() != declared.size() && !(is_open_ended && given.size() + 1 == declared.size())) {
+      return concat("'", callee.name, "' has ", declared.size(), " ", what, "(s), not ", given.size());
+    }
+    for (std::size_t i = 0; i < given.size(); ++i) {
+      if (given[i].is_group() || given[i].is_address)
+        return concat(what, " ", i + 1, " must be a single value");
+      const u64 size = size_in(function_, given[i]);
+      const u64 wanted = size_in(callee, declared[i]);
+      if (size != 0 && wanted != 0 && size != wanted) {
+        return concat(what, " ", i + 1, " of '", callee.name, "' has ", wanted, " bytes, not ", size);
+      }
+    }
+    return std::nullopt;
+  }
+
+  // 0 where any size will do.
+  [[nodiscard]] u64 size_in(const Function& owner, const Operand& operand) const {
+    if (operand.kind == Kind::reg) return size_of(owner.registers[operand.id].type);
+    return operand.kind == Kind::variable ? ir_.variables[operand.id].size() : 0;
+  }
+
+  const Ir& ir_;
+  const Function& function_;
+  const Modifiers& modifiers_;
+  std::span<const Operand> operands_;
+};
+
+}  // namespace
+
+std::optional<Mismatch> check_operands(const Ir& ir, const Function& function, const Statement& statement,
+                                       const Form& form) {
+  return OperandChecker(ir, function, statement).check(form);
+}
+
+const Form* find_form(const Ir& ir, const Function& function, const Statement& statement) {
+  if (statement.kind != Statement::Kind::instruction) return nullptr;
+  for (const Form& form : forms_of(statement.op)) {
+    if (form.matches(statement.modifiers) && !check_operands(ir, function, statement, form)) return &form;
+  }
+  return nullptr;
+}
+
+}  // namespace ptxkit::detail
