@@ -84,6 +84,7 @@ class OperandChecker {
     switch (rule.shape) {
       case Shape::value:
         if (operand.kind == Kind::pair && rule.may_have_predicate) return check_pair(operand, rule, type);
+        if (rule.needs_predicate) return "must be a pair, d|p";
         return check_value(operand, rule, type);
       case Shape::by_opcode:
         if (modifiers_.vector_size() == 1 && operand.kind != Kind::vector)

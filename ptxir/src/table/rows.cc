@@ -103,7 +103,7 @@ std::span<const Row> arithmetic_rows() {
       {"not pred|$bits", "=T, !T"},
       {"cnot $bits", "=T, T"},
       {"lop3 b32", "=T, T, T, T, #", "4.3/50"},
-      {"lop3 and|or b32", "=_T|p, T, T, T, #, !pred", "8.2/70"},
+      {"lop3 and|or b32", "=_T|P, T, T, T, #, !pred", "8.2/70"},
       {"shl $bits", "=T, T, u32"},
       {"shr $bits|$int", "=T, T, u32"},
       {"shf l|r clamp|wrap b32", "=T, T, T, u32", "3.1/32"},
@@ -407,7 +407,7 @@ std::span<const Row> cooperation_rows() {
       {"activemask b32", "=T", "6.2/30"},
       {"redux sync add|min|max $i32", "=T, T, b32", "7.0/80"},
       {"redux sync $logic b32", "=T, T, b32", "7.0/80"},
-      {"elect sync", "=_b32|p, b32", "8.0/90"},
+      {"elect sync", "=_b32|P, b32", "8.0/90"},
       {"bar.warp.sync", "b32", "6.0/30"},
 
       // Barriers and fences

@@ -8,7 +8,7 @@
 //
 // An operand is a type: `T`, `U`, `V` and `W` are the opcode's first to fourth, and `2T` is twice as wide.
 // Marks before it:                             Marks after it:
-//   =     a result                               |p        may be `d|p`
+//   =     a result                               |p        may be `d|p`; with |P it must
 //   _     may be the sink                        .sel      may have a video selector
 //   ~     a wider register will do               ?         may be left out
 //   &     may be a name or special register      ?a|b      is there exactly if the opcode has `.a` or `.b`

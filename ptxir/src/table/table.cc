@@ -96,7 +96,8 @@ void read_marks(std::string_view& text, OperandRule& rule) {
 void read_value_rule(std::string_view text, OperandRule& rule) {
   using enum OperandRule::Shape;
   read_marks(text, rule);
-  rule.may_have_predicate = take_suffix(text, "|p");
+  rule.needs_predicate = take_suffix(text, "|P");
+  rule.may_have_predicate = rule.needs_predicate || take_suffix(text, "|p");
   rule.may_have_selector = take_suffix(text, ".sel");
   if (take_prefix(text, "{v}")) {
     rule.shape = by_opcode;

@@ -53,6 +53,7 @@ struct OperandRule {
   bool may_be_negated = false;      // !p
   bool may_be_sink = false;         // _
   bool may_have_predicate = false;  // d|p
+  bool needs_predicate = false;     // d|p, and never d alone
   bool may_have_selector = false;   // a.b0
   bool is_optional = false;
   std::vector<Mod> only_with;  // if not empty: it is there exactly if the opcode has one of these
