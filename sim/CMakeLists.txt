@@ -1,13 +1,30 @@
 ptxkit_add_library(sim OPTIMIZE 1
   SOURCES
+    src/address_space.cc
     src/alu/arithmetic.cc
     src/alu/floating.cc
     src/alu/floats.cc
     src/alu/integer.cc
     src/alu/matrix.cc
     src/alu/vectorized.cc
+    src/cluster.cc
+    src/decode/flow_graph.cc
+    src/decode/link.cc
+    src/decode/lower.cc
+    src/decode/slots.cc
+    src/handlers/access.cc
+    src/handlers/asynchronous.cc
+    src/handlers/atomics.cc
+    src/handlers/barriers.cc
+    src/handlers/control.cc
+    src/handlers/load_store.cc
+    src/handlers/matrix_access.cc
+    src/handlers/moves.cc
+    src/handlers/system_calls.cc
+    src/handlers/warp_operations.cc
     src/instruction.cc
     src/instruments.cc
+    src/launch.cc
     src/profile/profiler.cc
     src/sanitizer/clock.cc
     src/sanitizer/definedness.cc
@@ -18,14 +35,22 @@ ptxkit_add_library(sim OPTIMIZE 1
     src/sanitizer/races.cc
     src/sanitizer/sanitizer.cc
     src/sanitizer/undefined.cc
-  LINK ptxkit::ptxir Threads::Threads)
+    src/scheduler.cc
+    src/simulator.cc
+    src/warp.cc
+  LINK ptxkit::runtime ptxkit::emit Threads::Threads)
 
 # Registers are read as any type of their width, and a product must never fuse with a sum unasked.
 target_compile_options(ptxkit_sim PRIVATE -fno-strict-aliasing -ffp-contract=off -fno-math-errno)
 
 # Only the files that hold handlers and the loop around them repay full optimisation.
 set_source_files_properties(
+    src/handlers/access.cc
+    src/handlers/load_store.cc
+    src/handlers/moves.cc
+    src/handlers/warp_operations.cc
     src/instruction.cc
+    src/warp.cc
   PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O2>)
 
 # Its loops become straight SIMD code only at -O3, and only if both sides of a choice may be computed.

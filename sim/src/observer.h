@@ -20,6 +20,8 @@ namespace ptxkit::sim {
 
 using detail::Space;
 
+class Layout;
+
 // Whatever an observer wants to keep with a part of the machine. The engine only destroys it.
 struct Shadow {
   virtual ~Shadow() = default;
@@ -35,6 +37,7 @@ struct Memory {
   Space space = Space::global;
   std::byte* data = nullptr;
   u64 size = 0;
+  const Layout* layout = nullptr;     // its variables, unless it is global
   std::unique_ptr<Shadow> shadow{};   // of its contents
   std::unique_ptr<Shadow> history{};  // of the accesses to it
 };
@@ -71,7 +74,7 @@ struct WarpState : Registers {
 };
 
 // What some lanes of one instruction do to one `Memory`. It is in bounds and aligned. An instruction whose
-// lanes reach several memories makes an access for each, and matrix loads and stores one for each register
+// lanes reach several variables makes an access for each, and matrix loads and stores one for each register
 // or element. Kernel parameters that are read by name make none: such an `ld` has no source, like a `mov`
 // from a special register.
 struct Access {

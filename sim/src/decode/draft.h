@@ -1,0 +1,71 @@
+// A function on its way into a program: its instructions are chosen, but they name virtual registers.
+#pragma once
+
+#include <unordered_map>
+
+#include "flow_graph.h"
+#include "program.h"
+
+namespace ptxkit::sim {
+
+struct VirtualRegister {
+  u8 size = 4;                // as in `Operand`
+  bool is_temporary = false;  // lives within one statement, so even a guarded write starts it afresh
+};
+
+// `Operand::slot` is an index in `registers`, whose first is the predicate that is always true. Each
+// instruction's operands follow those of the one before it, and `Instruction::operands` is not yet set.
+struct Draft {
+  FlowGraph graph;
+  std::vector<Instruction> code{};
+  std::vector<u32> source_lines{};
+  std::vector<Operand> operands{};
+  std::vector<VirtualRegister> registers{};
+};
+
+// Where a variable is.
+struct Home {
+  enum class Kind : u8 {
+    none,
+    fixed,     // at `address`
+    shared,    // at `address` in the running block
+    frame,     // at `address` from the base of the running call
+    argument,  // where the caller has its result or argument number `address`
+  };
+
+  Kind kind = Kind::none;
+  Space space = Space::global;
+  u64 address = 0;
+};
+
+// The bank of constants: each distinct value once, in every lane.
+class ConstantPool {
+ public:
+  Operand get(u64 bits, u8 size);
+  [[nodiscard]] Bytes bank() const;
+
+ private:
+  std::array<std::unordered_map<u64, u32>, 2> offsets_;  // of 32 and of 64 bits
+  std::vector<u32> words_;
+};
+
+// What the functions of a program share while they are decoded.
+struct Linker {
+  Program& program;
+  std::vector<Home> homes{};  // for each of Ir::variables
+  ConstantPool constants{};
+  u64 grid_workspace = 0;  // what cooperative groups find in %envreg1 and %envreg2
+
+  // An error that cites a line of the PTX.
+  [[nodiscard]] absl::Status refusal(absl::StatusCode code, detail::TextPosition position,
+                                     const std::string& message) const;
+};
+
+// Chooses handlers and operands for `routine.function`, and lays out its local variables.
+absl::StatusOr<Draft> lower(Linker& linker, Routine& routine, std::optional<u64> seed);
+
+// Gives the registers places in the routine's frame. Those that are never live together share one, which
+// keeps a kernel with thousands of them in the host's cache.
+void assign_slots(Draft& draft, Routine& routine);
+
+}  // namespace ptxkit::sim

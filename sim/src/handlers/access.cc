@@ -1,0 +1,221 @@
+#include "access.h"
+
+#include <ptxkit/ptxir/detail/text.h>
+
+namespace ptxkit::sim {
+namespace {
+
+using detail::concat;
+
+// The variable or allocation that an address may be in.
+struct Window {
+  Memory* memory = nullptr;
+  u64 begin = 0;  // an address, in the same terms as the one asked about
+  u64 size = 0;
+  u64 offset = 0;  // of `begin` in `memory`
+  u64 lane_stride = 0;
+};
+
+Window window_in(Memory& memory, u64 base, u64 address) {
+  const Region* region = memory.layout->find(address - base);
+  if (region == nullptr) return {};
+  return {&memory, base + region->address, region->size, region->offset};
+}
+
+Frame& frame_holding(const Warp& warp, u32 address) {
+  Frame* frame = &warp.current_frame();
+  while (address < frame->local_base) frame = frame->caller;
+  return *frame;
+}
+
+// Null if the address names no block that this access may reach.
+Block* block_holding(const Warp& warp, Space space, u32 address) {
+  const u32 rank = address >> kSharedAddressBits;
+  if (rank << kSharedAddressBits == warp.home().shared_base) return &warp.home();
+  const bool may_be_remote = space == Space::shared_cluster && warp.launch.program.has_cluster_addresses;
+  return may_be_remote && rank < warp.cluster.blocks.size() ? warp.cluster.blocks[rank].get() : nullptr;
+}
+
+// Like a GPU, it ignores the upper half of an address in a 32-bit space.
+[[gnu::always_inline]] inline Window window_at(const Warp& warp, Space space, bool writes, u64 address) {
+  if (space == Space::generic) space = space_of(address);
+  if (space == Space::global) {
+    Allocation* allocation = warp.launch.device.memory.find(address);
+    return allocation != nullptr ? Window{allocation, allocation->address, allocation->size} : Window{};
+  }
+  const auto low = static_cast<u32>(address);
+  const u64 high = address - low;
+  if (space == Space::shared || space == Space::shared_cluster) {
+    Block* block = block_holding(warp, space, low);
+    if (block == nullptr || (block->live_warps == 0)) return {};
+    return window_in(block->shared, high + block->shared_base, address);
+  }
+  if (space == Space::local) {
+    Frame& frame = frame_holding(warp, low);
+    Window window = window_in(frame.local, high + frame.local_base, address);
+    window.lane_stride = frame.routine.local.storage_size();
+    return window;
+  }
+  if (writes) return {};
+  return window_in(space == Space::constant ? warp.launch.constants : warp.launch.parameters, high, address);
+}
+
+std::string outside(s64 offset, const std::string& name, u64 size) {
+  return concat("at byte ", offset, " of ", name, " (", size, " bytes) is ",
+                offset < 0 ? "before its start" : "past its end");
+}
+
+std::string stray_in_global(const Warp& warp, u64 address) {
+  constexpr s64 kNullRange = s64{1} << 20;
+  const GlobalMemory& memory = warp.launch.device.memory;
+  if (const Allocation* allocation = memory.find(address)) {
+    return outside(static_cast<s64>(address - allocation->address), warp.launch.name_of(*allocation),
+                   allocation->size);
+  }
+  const char* reason = "is in no allocation";
+  if (address + kNullRange < 2 * kNullRange) reason = "goes through a null pointer";
+  if (address >> 32 == kPoisonWord) reason = "goes through a pointer that was never set";
+  if (memory.was_freed(address)) reason = "is in memory that has been freed";
+  if (space_of(address) != Space::global) reason = "is a global access through a pointer to another state space";
+  return concat("at 0x", absl::Hex(address), " ", reason);
+}
+
+std::string stray_in(const Layout& layout, const char* space, u64 address) {
+  const Region* region = layout.nearest(address);
+  if (region == nullptr) return concat("at 0x", absl::Hex(address), " is in no ", space, " variable");
+  return outside(static_cast<s64>(address - region->address), region->name, region->size);
+}
+
+std::string stray_in_shared(const Warp& warp, Space space, u32 address) {
+  const Block* block = block_holding(warp, space, address);
+  if (block == nullptr) {
+    return concat("at 0x", absl::Hex(address), " is outside the shared memory of its ",
+                  space == Space::shared ? "block" : "cluster");
+  }
+  if (block->live_warps == 0) {
+    return concat("reaches the shared memory of the block of rank ", block->rank,
+                  ", which has exited; end the kernel with a cluster barrier");
+  }
+  return stray_in(warp.launch.shared, "shared", address - block->shared_base);
+}
+
+std::string stray(const Warp& warp, Space space, bool writes, u64 address) {
+  if (space == Space::generic) space = space_of(address);
+  const auto low = static_cast<u32>(address);
+  const Program& program = warp.launch.program;
+  switch (space) {
+    case Space::global: return stray_in_global(warp, address);
+    case Space::local: {
+      const Frame& frame = frame_holding(warp, low);
+      return stray_in(frame.routine.local, "local", low - frame.local_base);
+    }
+    case Space::constant:
+      return writes ? "is to constant memory" : stray_in(program.constant_layout, "constant", low);
+    case Space::param: return writes ? "is to a kernel's parameter" : stray_in(program.parameters, "parameter", low);
+    default: return stray_in_shared(warp, space, low);
+  }
+}
+
+[[gnu::noinline, gnu::cold]] void fail(Warp& warp, const Instruction& instruction, const Request& request, int lane,
+                                       u64 address) {
+  const bool writes = request.kind != Access::Kind::load;
+  const char* action = request.kind == Access::Kind::update ? "atomic update" : writes ? "write" : "read";
+  const std::string what = concat("the ", action, " of ", request.size, request.size == 1 ? " byte " : " bytes ");
+  const Window window = window_at(warp, request.space, writes, address);
+  const u64 start = address - window.begin;
+  if (start >= window.size || window.size - start < request.size) {
+    return warp.fail(Finding::Kind::out_of_bounds, instruction, lane, action,
+                     what + stray(warp, request.space, writes, address));
+  }
+  warp.fail(Finding::Kind::misaligned, instruction, lane, action,
+            concat(what, "at ", warp.launch.describe(*window.memory, window.offset + start),
+                   " is not aligned to ", request.alignment, " bytes"));
+}
+
+template <class Base>
+[[gnu::always_inline]] inline bool place(Placement& placement, Warp& warp, const Instruction& instruction,
+                                         const Request& request, LaneMask lanes) {
+  const Base* __restrict bases = static_cast<const Base*>(request.bases);
+  u64* __restrict offsets = placement.offsets.data();
+  const Base first = bases[first_lane(lanes)];
+  const u64 address = static_cast<Base>(first + request.displacement);
+  const Window window = window_at(warp, request.space, request.kind != Access::Kind::load, address);
+  const u64 start = address - window.begin;
+  const Base size = request.size;
+  const Base low_bits = request.alignment - 1;
+  if (start >= window.size || window.size - start < size || (address & low_bits) != 0) [[unlikely]] {
+    fail(warp, instruction, request, first_lane(lanes), address);
+    return false;
+  }
+  placement.memory = window.memory;
+  placement.mask = lanes;
+  const auto last_start = static_cast<Base>(window.size - size);
+
+  if (lanes == kAllLanes && window.lane_stride == 0) {
+    Base spread = 0;
+    Base gaps = 0;
+    Base expected = first;
+    for (int lane = 0; lane < kWarpSize; ++lane, expected += size) {
+      spread |= bases[lane] ^ first;
+      gaps |= bases[lane] ^ expected;
+    }
+    placement.is_uniform = spread == 0;
+    placement.is_contiguous = gaps == 0 && last_start - start >= (kWarpSize - 1) * u64{size};
+    if (placement.is_uniform || placement.is_contiguous) {
+      const u64 step = placement.is_uniform ? 0 : size;
+      u64 offset = window.offset + start;
+      for (int lane = 0; lane < kWarpSize; ++lane, offset += step) offsets[lane] = offset;
+      return true;
+    }
+  }
+
+  const Base shift = static_cast<Base>(start) - first;
+  const auto first_start = static_cast<Base>(start);
+  const u64 origin = window.offset;
+  Base placed = 0;
+  for (int lane = 0; lane < kWarpSize; ++lane) {
+    const Base within = bases[lane] + shift;
+    const Base fits = -Base{within <= last_start} & -Base{(within & low_bits) == 0} &
+                      -Base{(kLaneBits<Base>[lane] & lanes) != 0};
+    placed |= kLaneBits<Base>[lane] & fits;
+    offsets[lane] = origin + ((within & fits) | (first_start & ~fits));
+  }
+  if (const u64 stride = window.lane_stride; stride != 0) {
+    u64 own = 0;
+    for (int lane = 0; lane < kWarpSize; ++lane, own += stride) offsets[lane] += own;
+  }
+  placement.mask = static_cast<LaneMask>(placed);
+  placement.is_contiguous = placement.is_uniform = false;
+  return true;
+}
+
+#if defined(__x86_64__)
+const bool kHasAvx2 = (__builtin_cpu_init(), host_has_avx2());
+
+template <class Base>
+PTXKIT_SIM_AVX2 bool place_with_avx2(Placement& placement, Warp& warp, const Instruction& instruction,
+                                     const Request& request, LaneMask lanes) {
+  return place<Base>(placement, warp, instruction, request, lanes);
+}
+#endif
+
+template <class Base>
+[[gnu::noinline]] bool place_portably(Placement& placement, Warp& warp, const Instruction& instruction,
+                                      const Request& request, LaneMask lanes) {
+  return place<Base>(placement, warp, instruction, request, lanes);
+}
+
+}  // namespace
+
+bool Placement::find(Warp& warp, const Instruction& instruction, const Request& request, LaneMask lanes) {
+#if defined(__x86_64__)
+  if (kHasAvx2) {
+    return request.has_wide_bases ? place_with_avx2<u64>(*this, warp, instruction, request, lanes)
+                                  : place_with_avx2<u32>(*this, warp, instruction, request, lanes);
+  }
+#endif
+  return request.has_wide_bases ? place_portably<u64>(*this, warp, instruction, request, lanes)
+                                : place_portably<u32>(*this, warp, instruction, request, lanes);
+}
+
+}  // namespace ptxkit::sim

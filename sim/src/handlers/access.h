@@ -1,0 +1,71 @@
+// From addresses to host memory, with the checks of bounds and alignment that every access gets.
+//
+//   for (Placement place; mask != 0 && place.find(warp, instruction, request, mask); mask &= ~place.mask) {
+//     for (const int lane : EachLane{place.mask}) use(place.at(lane));
+//   }
+#pragma once
+
+#include "handlers.h"
+#include "machine.h"
+
+namespace ptxkit::sim {
+
+struct Request {
+  Space space = Space::generic;
+  Access::Kind kind = Access::Kind::load;
+  u32 size = 0;
+  u32 alignment = 0;  // a power of two
+
+  // Each lane's address is its base plus `displacement`.
+  const void* bases = nullptr;
+  bool has_wide_bases = false;
+  s64 displacement = 0;
+
+  // For an address operand of `instruction`.
+  Request& at(const Registers& registers, const Instruction& instruction, int source = 0) {
+    bases = registers.read<u32>(instruction.source(source));
+    has_wide_bases = instruction.source(source).is_wide();
+    displacement = source == 0 ? instruction.displacement : 0;
+    return *this;
+  }
+
+  Request& at(const Lanes<u64>& addresses) {
+    bases = addresses.data();
+    has_wide_bases = true;
+    displacement = 0;
+    return *this;
+  }
+};
+
+struct Placement {
+  // Places the first lane of `lanes`, and all others that reach the same variable or allocation. If the first
+  // is out of bounds or misaligned, it fails the launch instead, and returns false.
+  bool find(Warp& warp, const Instruction& instruction, const Request& request, LaneMask lanes);
+
+  [[nodiscard]] std::byte* at(int lane) const { return memory->data + offsets[lane]; }
+
+  // What to tell an observer, but for the registers.
+  [[nodiscard]] Access as_access(const Request& request) const {
+    return {.kind = request.kind,
+            .memory = memory,
+            .mask = mask,
+            .written = request.kind == Access::Kind::update ? mask : 0,
+            .size = request.size,
+            .offsets = offsets.data(),
+            .is_contiguous = is_contiguous};
+  }
+
+  Memory* memory;
+  LaneMask mask;
+  bool is_contiguous;  // as in `Access`
+  bool is_uniform;     // all lanes have one offset
+  Lanes<u64> offsets;  // lanes outside `mask` repeat the first
+};
+
+// The operation of an atomic or a reduction, such as `Mod::add`.
+Mod update_operation(const detail::Modifiers& modifiers);
+
+// Applies `op` to one element of memory, atomically if host threads share it.
+void update_element(Warp& warp, const Memory& memory, std::byte* element, Mod op, Type type, u64 operand);
+
+}  // namespace ptxkit::sim

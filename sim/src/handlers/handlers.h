@@ -1,0 +1,111 @@
+// The handlers of all instructions that are more than arithmetic. Each `decode_` function serves one family,
+// and gives a null handler for any other instruction. `space` is that of the first address.
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "arithmetic.h"
+#include "observer.h"
+
+namespace ptxkit::sim {
+
+struct Warp;
+
+Semantics decode_move(const Opcode& opcode);  // also `cvta`, `isspacep`, `mapa`, `getctarank`, `alloca`
+Semantics decode_load_or_store(const Opcode& opcode, Space space);
+Semantics decode_atomic(const Opcode& opcode, Space space);  // also fences
+Semantics decode_matrix_access(const Opcode& opcode, Space space);
+Semantics decode_asynchronous(const Opcode& opcode, Space space);  // copies and `mbarrier`
+Semantics decode_warp_operation(const Opcode& opcode);
+Semantics decode_barrier(const Opcode& opcode);
+
+// A `brx.idx` is followed by a `bra` for each of its `options` targets. A `call` has its site in `options`.
+// In a kernel, `ret` is decoded as `exit`.
+Semantics decode_control(Op op);
+
+// For a `bra` that goes `displacement` instructions on from the next one.
+Semantics branch(s64 displacement);
+
+// What the decoder builds other instructions from. Those that give a value have one result and no source.
+Semantics special_register(detail::Special special);
+Semantics shared_address(u64 address);       // of this block's own variable
+Semantics frame_address(u64 address);        // of a local variable of this call
+Semantics argument_address(u32 index);       // see `CallSite::addresses`
+Semantics add_constant(s64 addend);          // to its one source
+Semantics load_kernel_parameter(Type type);  // at the offset `displacement`, into each result in turn
+Semantics wait_for_whole_warp();
+Semantics no_operation();
+
+// A function that the driver provides. Its arguments and its result are in registers.
+struct SystemCall {
+  Handler handler = nullptr;
+  std::span<const Type> parameters;
+  std::optional<Type> result;
+};
+std::optional<SystemCall> find_system_call(std::string_view name);
+
+// Once lanes have exited, others may have no more to wait for.
+void resolve_exchanges(Warp& warp);
+void resolve_barriers_after_exit(Warp& warp, LaneMask exited);
+
+void land_all_copies(Warp& warp);
+
+// `options` as a struct of a family's own.
+template <class Options>
+u64 pack(const Options& options) {
+  static_assert(sizeof(Options) <= sizeof(u64) && std::has_unique_object_representations_v<Options>);
+  u64 bits = 0;
+  std::memcpy(&bits, &options, sizeof options);
+  return bits;
+}
+
+template <class Options>
+Options unpack(const Instruction& instruction) {
+  Options options;
+  std::memcpy(&options, &instruction.options, sizeof options);
+  return options;
+}
+
+// One lane of an operand of either width.
+inline u64 read_lane(const Registers& registers, const Operand& operand, int lane) {
+  return operand.is_wide() ? registers.read<u64>(operand)[lane] : registers.read<u32>(operand)[lane];
+}
+
+inline void write_lane(const Registers& registers, const Operand& operand, int lane, u64 value) {
+  if (operand.is_wide()) {
+    registers.lanes<u64>(operand)[lane] = value;
+  } else {
+    registers.lanes<u32>(operand)[lane] = static_cast<u32>(value);
+  }
+}
+
+// Gives all lanes in `mask` the same value, in an operand of any kind.
+inline void broadcast(const Registers& registers, const Operand& operand, u64 value, LaneMask mask) {
+  if (operand.is_predicate()) return registers.write_predicate(operand, value != 0 ? kAllLanes : 0, mask);
+  if (operand.is_wide()) {
+    Lanes<u64> values;
+    values.fill(value);
+    return registers.write(operand, values, mask);
+  }
+  Lanes<u32> values;
+  values.fill(static_cast<u32>(value));
+  registers.write(operand, values, mask);
+}
+
+// Lane `i` has bit `i`. With it, loops that make or use a mask vectorise.
+template <class T>
+inline constexpr Lanes<T> kLaneBits = [] {
+  Lanes<T> bits{};
+  for (int lane = 0; lane < kWarpSize; ++lane) bits[lane] = lane_bit(lane);
+  return bits;
+}();
+
+template <class T>
+LaneMask lanes_equal_to(const T* values, T value) {
+  T lanes = 0;
+  for (int lane = 0; lane < kWarpSize; ++lane) lanes |= kLaneBits<T>[lane] & -T{values[lane] == value};
+  return static_cast<LaneMask>(lanes);
+}
+
+}  // namespace ptxkit::sim

@@ -1,0 +1,266 @@
+// Instructions that lanes run together: `shfl`, `vote`, `match`, `redux`, `elect` and `bar.warp.sync`. The
+// lanes of one member mask may come to them at different times, and from different places in the program.
+#include <ptxkit/ptxir/detail/text.h>
+
+#include "access.h"
+#include "alu/atomic_math.h"
+
+namespace ptxkit::sim {
+namespace {
+
+using detail::concat;
+
+struct Options {
+  Mod mode;
+  Type type;
+};
+
+using Participants = std::span<const Participant>;
+
+Registers registers_of(const Warp& warp, const Participant& participant) {
+  return warp.registers_of(static_cast<const Frame&>(*participant.frame));
+}
+
+// Finds the lane that each reads from, and returns the lanes for which it was in range.
+LaneMask find_source_lanes(const Registers& registers, const Instruction& instruction, u32* __restrict sources) {
+  const u32* b = registers.read<u32>(instruction.source(1));
+  const u32* c = registers.read<u32>(instruction.source(2));
+  const Mod mode = unpack<Options>(instruction).mode;
+  const auto all_if = [](bool condition) { return -static_cast<s32>(condition); };
+  const s32 is_up = all_if(mode == Mod::up), is_down = all_if(mode == Mod::down);
+  const s32 is_bfly = all_if(mode == Mod::bfly), is_idx = all_if(mode == Mod::idx);
+  LaneMask in_range = 0;
+  for (s32 lane = 0; lane < kWarpSize; ++lane) {
+    const auto amount = static_cast<s32>(b[lane] & 31);
+    const auto segment = static_cast<s32>(c[lane] >> 8 & 31);
+    const s32 bound = (lane & segment) | (static_cast<s32>(c[lane] & 31) & ~segment);
+    const s32 source = (is_up & (lane - amount)) | (is_down & (lane + amount)) | (is_bfly & (lane ^ amount)) |
+                       (is_idx & ((lane & segment) | (amount & ~segment)));
+    const s32 fits = (is_up & all_if(source >= bound)) | (~is_up & all_if(source <= bound));
+    sources[lane] = static_cast<u32>((source & fits) | (lane & ~fits));
+    in_range |= kLaneBits<u32>[lane] & static_cast<u32>(fits);
+  }
+  return in_range;
+}
+
+void write_shuffled(const Registers& registers, const Instruction& instruction, const u32* values,
+                    const Lanes<u32>& sources, LaneMask in_range, LaneMask mask) {
+  Lanes<u32> shuffled;
+#pragma GCC unroll 8
+  for (int lane = 0; lane < kWarpSize; ++lane) shuffled[lane] = values[sources[lane]];
+  registers.write(instruction.result(0), shuffled, mask);
+  if (instruction.result_count == 2) registers.write_predicate(instruction.result(1), in_range, mask);
+}
+
+void shuffle(Warp& warp, Participants participants) {
+  Lanes<u32> values;
+  values.fill(kPoisonWord);
+  Lanes<u32> sources{};
+  LaneMask in_range = 0;
+  for (const Participant& participant : participants) {
+    const Registers registers = registers_of(warp, participant);
+    Lanes<u32> own;
+    in_range |= find_source_lanes(registers, *participant.instruction, own.data()) & participant.mask;
+    merge_lanes32(sources.data(), own.data(), participant.mask);
+    merge_lanes32(values.data(), registers.read<u32>(participant.instruction->source(0)), participant.mask);
+  }
+  if (warp.observer != nullptr) warp.observer->exchange(warp, participants, sources.data());
+  for (const Participant& participant : participants) {
+    write_shuffled(registers_of(warp, participant), *participant.instruction, values.data(), sources, in_range,
+                   participant.mask);
+  }
+}
+
+// Gives the first result, and the second if there is one, of all participants.
+void broadcast_results(const Warp& warp, Participants participants, u64 first, LaneMask second = 0) {
+  for (const auto& participant : participants) {
+    const Registers registers = registers_of(warp, participant);
+    const Instruction& instruction = *participant.instruction;
+    broadcast(registers, instruction.result(0), first, participant.mask);
+    if (instruction.result_count == 2) registers.write_predicate(instruction.result(1), second, participant.mask);
+  }
+}
+
+void vote(Warp& warp, Participants participants, Mod mode, LaneMask lanes) {
+  LaneMask ayes = 0;
+  for (const auto& participant : participants) {
+    ayes |= registers_of(warp, participant).read_predicate(participant.instruction->source(0)) & participant.mask;
+  }
+  const bool is_carried = mode == Mod::any ? ayes != 0 : ayes == lanes || (mode == Mod::uni && ayes == 0);
+  broadcast_results(warp, participants, mode == Mod::ballot ? ayes : static_cast<u32>(is_carried));
+}
+
+Lanes<u64> gather(const Warp& warp, Participants participants) {
+  Lanes<u64> values{};
+  for (const auto& participant : participants) {
+    const Registers registers = registers_of(warp, participant);
+    for (const int lane : EachLane{participant.mask}) {
+      values[lane] = read_lane(registers, participant.instruction->source(0), lane);
+    }
+  }
+  return values;
+}
+
+void match(Warp& warp, Participants participants, Mod mode, LaneMask lanes) {
+  const Lanes<u64> values = gather(warp, participants);
+  const auto alike = [&](int lane) { return lanes & lanes_equal_to(values.data(), values[lane]); };
+  if (mode == Mod::all) {
+    const LaneMask result = alike(first_lane(lanes)) == lanes ? lanes : 0;
+    return broadcast_results(warp, participants, result, result);
+  }
+  Lanes<u32> peers{};
+  for (LaneMask rest = lanes; rest != 0;) {
+    const LaneMask group = alike(first_lane(rest));
+    for (const int lane : EachLane{group}) peers[lane] = group;
+    rest &= ~group;
+  }
+  for (const auto& participant : participants) {
+    registers_of(warp, participant).write(participant.instruction->result(0), peers, participant.mask);
+  }
+}
+
+void reduce(Warp& warp, Participants participants, Options options, LaneMask lanes) {
+  const Lanes<u64> values = gather(warp, participants);
+  u64 result = values[first_lane(lanes)];
+  for (const int lane : EachLane{lanes & (lanes - 1)}) {
+    result = atomic_result(options.mode, options.type, result, values[lane], false);
+  }
+  broadcast_results(warp, participants, result);
+}
+
+void perform(Warp& warp, Participants participants, LaneMask lanes) {
+  const Instruction& instruction = *participants.front().instruction;
+  if (instruction.op == Op::shfl) return shuffle(warp, participants);
+  if (warp.observer != nullptr) warp.observer->exchange(warp, participants, nullptr);
+  const auto options = unpack<Options>(instruction);
+  switch (instruction.op) {
+    case Op::vote: return vote(warp, participants, options.mode, lanes);
+    case Op::match: return match(warp, participants, options.mode, lanes);
+    case Op::redux: return reduce(warp, participants, options, lanes);
+    case Op::elect: return broadcast_results(warp, participants, first_lane(lanes), lane_bit(first_lane(lanes)));
+    default: return;
+  }
+}
+
+// Also the old forms without `.sync`, which take whatever lanes are there.
+void perform_now(Registers& registers, const Instruction& instruction, LaneMask mask) {
+  Warp& warp = static_cast<Warp&>(registers);
+  const Participant alone{&instruction, warp.frame, mask};
+  perform(warp, {&alone, 1}, mask);
+}
+
+[[gnu::noinline]] void exchange(Registers& registers, const Instruction& instruction, LaneMask mask) {
+  Warp& warp = static_cast<Warp&>(registers);
+  const u32* masks = registers.read<u32>(instruction.sources().back());
+  bool some_wait = false;
+  while (mask != 0) {
+    const LaneMask members = masks[first_lane(mask)];
+    const LaneMask lanes = mask & lanes_equal_to(masks, members);
+    if (const LaneMask outsiders = lanes & ~members; outsiders != 0) {
+      return warp.fail(Finding::Kind::barrier, instruction, first_lane(outsiders), "takes part",
+                       concat("lane ", first_lane(outsiders), " runs a warp operation, but is not in its member mask 0x",
+                              absl::Hex(members, absl::kZeroPad8)));
+    }
+    if (lanes == (members & warp.live)) {
+      perform_now(registers, instruction, lanes);
+    } else {
+      warp.wait(lanes, Path::State::at_exchange, members);
+      some_wait = true;
+    }
+    mask &= ~lanes;
+  }
+  if (some_wait) resolve_exchanges(warp);
+}
+
+// The usual case: the whole warp, with a full mask.
+void shuffle_whole_warp(Registers& registers, const Instruction& instruction, LaneMask mask) {
+  Warp& warp = static_cast<Warp&>(registers);
+  const u32* masks = registers.read<u32>(instruction.source(3));
+  LaneMask common = mask;
+  for (int lane = 0; lane < kWarpSize; ++lane) common &= masks[lane];
+  if (common != kAllLanes) return exchange(registers, instruction, mask);
+  Lanes<u32> sources;
+  const LaneMask in_range = find_source_lanes(registers, instruction, sources.data());
+  if (warp.observer != nullptr) {
+    const Participant all{&instruction, warp.frame, kAllLanes};
+    warp.observer->exchange(warp, {&all, 1}, sources.data());
+  }
+  write_shuffled(registers, instruction, registers.read<u32>(instruction.source(0)), sources, in_range, kAllLanes);
+}
+
+void fail_as_partial(Warp& warp, const Instruction& instruction, LaneMask lanes) {
+  warp.fail(Finding::Kind::barrier, instruction, first_lane(lanes), "takes part",
+            concat("a matrix operation needs all 32 lanes, but the lanes 0x", absl::Hex(~warp.live, absl::kZeroPad8),
+                   " have exited or lie outside the block"));
+}
+
+void converge(Registers& registers, const Instruction& instruction, LaneMask mask) {
+  if (mask == kAllLanes) return;
+  Warp& warp = static_cast<Warp&>(registers);
+  warp.wait(mask, Path::State::at_exchange, kAllLanes);
+  if (warp.live != kAllLanes) return fail_as_partial(warp, instruction, mask);
+  resolve_exchanges(warp);
+}
+
+bool belong_together(const Path& a, const Path& b) {
+  if (b.state != Path::State::at_exchange || a.members != b.members) return false;
+  const Instruction& first = a.waits_at();
+  if (first.handler == converge) return a.next == b.next && a.frame == b.frame;
+  return first.op == b.waits_at().op && first.options == b.waits_at().options;
+}
+
+void give_active_mask(Registers& registers, const Instruction& instruction, LaneMask mask) {
+  broadcast(registers, instruction.result(0), mask, mask);
+}
+
+}  // namespace
+
+void resolve_exchanges(Warp& warp) {
+  for (const Path& candidate : warp.paths()) {
+    if (candidate.state != Path::State::at_exchange) continue;
+    const Path first = candidate;
+    std::array<Participant, kWarpSize> participants;
+    std::size_t count = 0;
+    LaneMask lanes = 0;
+    for (const Path& path : warp.paths()) {
+      if (!belong_together(first, path)) continue;
+      participants[count++] = {&path.waits_at(), path.frame, path.lanes};
+      lanes |= path.lanes;
+    }
+    if (lanes != (first.members & warp.live)) continue;
+    if (first.waits_at().handler != converge) {
+      perform(warp, {participants.data(), count}, lanes);
+    } else if (lanes != kAllLanes) {
+      return fail_as_partial(warp, first.waits_at(), lanes);
+    }
+    for (Path& path : warp.paths()) {
+      if ((path.lanes & lanes) != 0) path.state = Path::State::ready;
+    }
+  }
+}
+
+Semantics wait_for_whole_warp() { return {converge}; }
+
+Semantics decode_warp_operation(const Opcode& opcode) {
+  const detail::Modifiers& modifiers = opcode.modifiers;
+  Options options{Mod::sync, modifiers.type()};
+  switch (opcode.op) {
+    case Op::activemask: return {give_active_mask};
+    case Op::bar_warp_sync:
+    case Op::elect: return {exchange, pack(options)};
+    case Op::redux:
+      if (options.type == Type::f32) return {};
+      options.mode = update_operation(modifiers);
+      return {exchange, pack(options)};
+    case Op::shfl:
+    case Op::vote:
+    case Op::match:
+      options.mode = modifiers.find({Mod::up, Mod::down, Mod::bfly, Mod::idx, Mod::all, Mod::any, Mod::uni})
+                         .value_or(Mod::ballot);
+      if (!modifiers.has(Mod::sync)) return {perform_now, pack(options)};
+      return {opcode.op == Op::shfl ? vectorized<shuffle_whole_warp>() : exchange, pack(options)};
+    default: return {};
+  }
+}
+
+}  // namespace ptxkit::sim
