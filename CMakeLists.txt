@@ -17,6 +17,9 @@ if(PROJECT_IS_TOP_LEVEL)
   set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 endif()
 
+if(PTXKIT_INSTALL)
+  include(GNUInstallDirs)
+endif()
 include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
 
@@ -25,6 +28,10 @@ add_subdirectory(emit)
 add_subdirectory(runtime)
 add_subdirectory(sim)
 add_subdirectory(kernels)
+
+if(PTXKIT_INSTALL)
+  include(cmake/Install.cmake)
+endif()
 
 if(PTXKIT_BUILD_TOOLS)
   add_subdirectory(tools)

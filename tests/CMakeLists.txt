@@ -20,3 +20,5 @@ function(ptxkit_add_test name)
   ptxkit_configure_target(${name}_test OPTIMIZE ${arg_OPTIMIZE})
   add_test(NAME ${name} COMMAND ${name}_test)
 endfunction()
+
+add_subdirectory(fuzz)

@@ -51,7 +51,9 @@ absl::Status save_arrays(const std::string& folder, std::vector<NamedArray> arra
   OutputFiles files;
   std::vector<SavedArray> saved;
   for (auto& [name, npy] : arrays) {
-    if (npy.array.type() == Type::bf16) npy.array = *convert(std::move(npy.array), Type::f32);
+    const Type type = npy.array.type() == Type::bf16 ? Type::f32 : npy.array.type();
+    PTXKIT_TRY(converted, convert(std::move(npy.array), type));
+    npy.array = std::move(converted);
     const std::string path = concat(folder, folder.ends_with('/') ? "" : "/", name, ".npy");
     const std::string header = npy_header(npy);
     PTXKIT_RETURN_IF_ERROR(files.add(path, {std::as_bytes(std::span(header)), npy.array.bytes()}));

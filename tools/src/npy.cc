@@ -235,6 +235,7 @@ std::string npy_header(const NpyArray& npy) {
 
 absl::StatusOr<Array> convert(Array array, Type type) {
   if (array.type() == type) return array;
+  PTXKIT_RETURN_IF_ERROR(registry::byte_size(type, array.shape()).status());
   if (!registry::is_float(type)) PTXKIT_RETURN_IF_ERROR(check_fits_integer(array, type));
   Array result(type, array.shape());
   const auto is_long = [](Type t) { return t == Type::s64 || t == Type::u64; };

@@ -117,7 +117,7 @@ std::vector<const Profile::Line*> costliest_lines(const Profile& profile) {
   };
   std::vector<const Profile::Line*> lines;
   for (const Profile::Line& line : profile.lines) lines.push_back(&line);
-  std::stable_sort(lines.begin(), lines.end(), [&](auto a, auto b) { return weight(a) > weight(b); });
+  std::sort(lines.begin(), lines.end(), [&](auto a, auto b) { return weight(a) > weight(b); });
   lines.resize(std::min(lines.size(), kMostLines));
   std::sort(lines.begin(), lines.end());
   return lines;

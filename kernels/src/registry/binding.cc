@@ -177,7 +177,9 @@ absl::Status bind_scalars(const Operation& operation, const ScalarTexts& texts, 
 
 absl::Status check_problem(const Operation& operation, const Problem& problem) {
   if (operation.check_problem) PTXKIT_RETURN_IF_ERROR(operation.check_problem(problem));
-  for (const Input& input : operation.inputs) PTXKIT_RETURN_IF_ERROR(layout_of(input, problem).status());
+  for (const Input& input : operation.inputs) {
+    if (is_given(input, problem)) PTXKIT_RETURN_IF_ERROR(layout_of(input, problem).status());
+  }
   for (const Output& output : operation.outputs) PTXKIT_RETURN_IF_ERROR(layout_of(output, problem).status());
   return absl::OkStatus();
 }
@@ -364,8 +366,7 @@ std::string describe(const Operation& operation, const Problem& problem) {
 }
 
 absl::StatusOr<Layout> layout_of(const Input& input, const Problem& problem) {
-  const Type type = input.types.size() > 1 ? problem.type : input.types.front();
-  return make_layout(input.name, type, shape_of(input.shape, problem));
+  return make_layout(input.name, type_of(input, problem), shape_of(input.shape, problem));
 }
 
 absl::StatusOr<Layout> layout_of(const Output& output, const Problem& problem) {

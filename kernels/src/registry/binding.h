@@ -45,6 +45,10 @@ struct Layout {
 absl::StatusOr<Layout> layout_of(const Input& input, const Problem& problem);
 absl::StatusOr<Layout> layout_of(const Output& output, const Problem& problem);
 
+[[nodiscard]] inline Type type_of(const Input& input, const Problem& problem) {
+  return input.types.size() > 1 ? problem.type : input.types.front();
+}
+
 [[nodiscard]] inline bool is_given(const Input& input, const Problem& problem) {
   return !input.optional || problem.has(input.name);
 }

@@ -92,9 +92,12 @@ absl::StatusOr<DeviceCall> DeviceCall::allocate(const Operation& operation, cons
     return call.reserve(device, layout.bytes, misalign ? size_of(layout.type) : 0);
   };
   for (const Input& input : operation.inputs) {
+    DeviceArrays::Slot& slot = call.arrays_.inputs.emplace_back();
+    slot = {input.name, type_of(input, problem)};
+    if (!is_given(input, problem)) continue;
     PTXKIT_TRY(layout, layout_of(input, problem));
-    PTXKIT_TRY(data, is_given(input, problem) ? place(layout) : DevicePtr<std::byte>());
-    call.arrays_.inputs.push_back({input.name, layout.type, data});
+    PTXKIT_TRY(data, place(layout));
+    slot.data = data;
   }
   for (const Output& output : operation.outputs) {
     PTXKIT_TRY(layout, layout_of(output, problem));

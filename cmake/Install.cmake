@@ -1,0 +1,12 @@
+# The relocatable package for find_package(ptxkit). ptxkit_add_library() installs each library and its headers.
+include(CMakePackageConfigHelpers)
+
+set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/ptxkit)
+install(EXPORT ptxkit-targets NAMESPACE ptxkit:: DESTINATION ${package_folder})
+write_basic_package_version_file(ptxkit-config-version.cmake COMPATIBILITY SameMajorVersion)
+install(FILES
+    cmake/ptxkit-config.cmake
+    ${PROJECT_BINARY_DIR}/ptxkit-config-version.cmake
+  DESTINATION ${package_folder})
+install(DIRECTORY cmake/ DESTINATION ${package_folder} FILES_MATCHING PATTERN "Ptxkit*.cmake")
+install(FILES LICENSE TYPE DOC)
