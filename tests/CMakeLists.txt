@@ -8,6 +8,12 @@ target_compile_definitions(ptxkit_test_devices PRIVATE PTXKIT_TESTS_FOLDER="${CM
 target_link_libraries(ptxkit_test_devices PUBLIC ptxkit_test_main ptxkit::runtime ptxkit::sim)
 ptxkit_configure_target(ptxkit_test_devices OPTIMIZE 0)
 
+# It also shows its users the simulator's private headers, for the layouts of numbers.
+add_library(ptxkit_test_operands STATIC support/operands.cc)
+target_include_directories(ptxkit_test_operands PUBLIC ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/sim/src)
+target_link_libraries(ptxkit_test_operands PUBLIC ptxkit::sim)
+ptxkit_configure_target(ptxkit_test_operands)
+
 # ptxkit_add_test(<name> [OPTIMIZE <level>] SOURCES <file>... [LINK <target>...])
 # Makes the program <name>_test. Tests spend their time in the libraries, so they are not optimised.
 function(ptxkit_add_test name)
@@ -22,3 +28,4 @@ function(ptxkit_add_test name)
 endfunction()
 
 add_subdirectory(fuzz)
+add_subdirectory(conformance)

@@ -1,0 +1,3 @@
+ptxkit_add_test(conformance OPTIMIZE 1
+  SOURCES cases.cc conformance_test.cc results.cc
+  LINK ptxkit_test_devices ptxkit_test_operands)

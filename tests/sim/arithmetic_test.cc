@@ -1,0 +1,248 @@
+// Known answers from the PTX ISA, for the semantics that are easy to get wrong. They also run on a GPU.
+#include <bit>
+
+#include <ptxkit/ptxir/detail/text.h>
+#include <ptxkit/sim.h>
+
+#include "alu/approximations.h"
+#include "support/devices.h"
+
+namespace ptxkit::testing {
+namespace {
+
+using detail::concat;
+
+// `code` reads its sources from %h1 to %h4 (16 bits), %r1 to %r4 or %d1 to %d4, and writes %h0, %r0, %d0 or
+// %p0.
+struct Example {
+  const char* code;
+  std::array<u64, 4> sources;
+  u64 expected;
+};
+
+u64 f(f32 value) { return std::bit_cast<u32>(value); }
+u64 d(f64 value) { return std::bit_cast<u64>(value); }
+constexpr u64 s(s64 value) { return static_cast<u64>(value); }
+
+constexpr u64 kNan = 0x7fffffff;
+constexpr u64 kMinus = 0x80000000;
+constexpr u64 kOnes = 0xffffffff;
+
+std::string kernel_for(const std::vector<Example>& examples) {
+  std::string ptx = R"(.version 8.1
+    .target sm_90
+    .address_size 64
+    .visible .entry examples(.param .u64 data) {
+      .reg .b16 %h<5>; .reg .b32 %r<5>; .reg .b64 %d<5>, %at; .reg .pred %p<2>;
+      ld.param.u64 %at, [data];
+  )";
+  for (const Example& example : examples) {
+    for (int i = 1; i <= 4; ++i) {
+      ptx += concat("ld.global.b64 %d", i, ", [%at+", 8 * (i - 1), "]; cvt.u32.u64 %r", i, ", %d", i,
+                    "; cvt.u16.u64 %h", i, ", %d", i, ";\n");
+    }
+    ptx += concat("mov.b16 %h0, 0; mov.b32 %r0, 0; mov.b64 %d0, 0; mov.pred %p0, 0;\n", example.code, R"(;
+      cvt.u64.u16 %d1, %h0; cvt.u64.u32 %d2, %r0; selp.b64 %d3, 1, 0, %p0;
+      or.b64 %d0, %d0, %d1; or.b64 %d0, %d0, %d2; or.b64 %d0, %d0, %d3;
+      st.global.b64 [%at], %d0;
+      add.u64 %at, %at, 32;
+    )");
+  }
+  return ptx + "ret; }";
+}
+
+void check_on(const Device& device, const std::vector<Example>& examples) {
+  std::vector<u64> data;
+  for (const Example& example : examples)
+    data.insert(data.end(), example.sources.begin(), example.sources.end());
+  const Buffer<u64> buffer = value_of(device.upload(data));
+  REQUIRE_OK(value_of(device.load_ptx(kernel_for(examples))).launch({.grid = 1, .block = 1}, {buffer}));
+  data = value_of(buffer.download());
+  for (std::size_t i = 0; i < examples.size(); ++i) {
+    INFO("example " << i << ": " << examples[i].code);
+    CHECK(data[4 * i] == examples[i].expected);
+  }
+}
+
+void check(const std::vector<Example>& examples) {
+  PTXKIT_ON_EACH_DEVICE(device);
+  if (device.properties().sm >= 90) check_on(device, examples);
+}
+
+TEST_CASE("shifts clamp their amount, and funnel shifts clamp or wrap it", "[arithmetic]") {
+  check({
+      {"shl.b32 %r0, %r1, %r2", {1, 32}, 0},
+      {"shl.b16 %h0, %h1, %r2", {1, 16}, 0},
+      {"shl.b64 %d0, %d1, %r2", {1, 63}, u64{1} << 63},
+      {"shl.b64 %d0, %d1, %r2", {1, 256}, 0},
+      {"shr.u32 %r0, %r1, %r2", {kOnes, 33}, 0},
+      {"shr.s32 %r0, %r1, %r2", {kMinus, kOnes}, kOnes},
+      {"shr.s16 %h0, %h1, %r2", {0x8000, 40}, 0xffff},
+      {"shr.u16 %h0, %h1, %r2", {0xffff8000, 15}, 1},
+      {"shr.s64 %d0, %d1, %r2", {s(-5), 64}, s(-1)},
+      {"shf.l.clamp.b32 %r0, %r1, %r2, %r3", {0x11223344, 0x55667788, 40}, 0x11223344},
+      {"shf.l.wrap.b32 %r0, %r1, %r2, %r3", {0x11223344, 0x55667788, 40}, 0x66778811},
+      {"shf.r.clamp.b32 %r0, %r1, %r2, %r3", {0x11223344, 0x55667788, 40}, 0x55667788},
+      {"shf.r.wrap.b32 %r0, %r1, %r2, %r3", {0x11223344, 0x55667788, 32}, 0x11223344},
+  });
+}
+
+TEST_CASE("bit fields may be empty, or pass the top bit", "[arithmetic]") {
+  check({
+      {"bfe.s32 %r0, %r1, %r2, %r3", {kOnes, 4, 0}, 0},
+      {"bfe.u32 %r0, %r1, %r2, %r3", {0xf0000000, 28, 8}, 0xf},
+      {"bfe.s32 %r0, %r1, %r2, %r3", {0x90000000, 28, 8}, 0xfffffff9},
+      {"bfe.s32 %r0, %r1, %r2, %r3", {kMinus, 40, 1}, kOnes},
+      {"bfe.u64 %d0, %d1, %r2, %r3", {s(-1), 60, 200}, 0xf},
+      {"bfi.b32 %r0, %r1, %r2, %r3, %r4", {kOnes, 5, 4, 0}, 5},
+      {"bfi.b32 %r0, %r1, %r2, %r3, %r4", {kOnes, 5, 28, 8}, 0xf0000005},
+      {"bfi.b64 %d0, %d1, %d2, %r3, %r4", {s(-1), 5, 64, 8}, 5},
+      {"bfind.u32 %r0, %r1", {0}, kOnes},
+      {"bfind.s32 %r0, %r1", {s(-5)}, 2},
+      {"bfind.shiftamt.u64 %r0, %d1", {1}, 63},
+      {"fns.b32 %r0, %r1, %r2, %r3", {0xaaaaaaaa, 2, s(-1)}, 1},
+      {"bmsk.clamp.b32 %r0, %r1, %r2", {4, 40}, 0xfffffff0},
+      {"szext.wrap.s32 %r0, %r1, %r2", {0x1f, 37}, kOnes},
+      {"lop3.b32 %r0, %r1, %r2, %r3, 0x1a", {0xf0, 0xcc, 0xaa}, 0x1a},
+  });
+}
+
+TEST_CASE("prmt copies signs in its default mode only", "[arithmetic]") {
+  check({
+      {"prmt.b32 %r0, %r1, %r2, %r3", {0x33228100, 0x77665544, 0x9a17}, 0xff008177},
+      {"prmt.b32.rc8 %r0, %r1, %r2, %r3", {0x33228100, 0x77665544, 0x9999}, 0x81818181},
+      {"prmt.b32.b4e %r0, %r1, %r2, %r3", {0x33228100, 0x77665544, 1}, 0x66770081},
+  });
+}
+
+TEST_CASE("products keep the bits that the ISA names", "[arithmetic]") {
+  check({
+      {"mul24.hi.u32 %r0, %r1, %r2", {kOnes, kOnes}, 0xfffffe00},
+      {"mul24.hi.s32 %r0, %r1, %r2", {0x800000, 2}, 0xffffff00},
+      {"mul.hi.s64 %d0, %d1, %d2", {s(-2), u64{1} << 62}, s(-1)},
+      {"mul.hi.u64 %d0, %d1, %d2", {s(-1), s(-1)}, s(-2)},
+      {"mad.wide.s16 %r0, %h1, %h2, %r3", {s(-3), 4, 2}, 0xfffffff6},
+      {"mad.hi.sat.s32 %r0, %r1, %r2, %r3", {kMinus, kMinus, 0x40000000}, 0x7fffffff},
+      {"dp4a.s32.u32 %r0, %r1, %r2, %r3", {0xff010203, 0xff010101, 300}, 51},
+      {"vabsdiff4.u32.u32.u32.add %r0, %r1, %r2, %r3", {0x0a000005, 0x01ff0007, 1}, 267},
+      {"vadd.s32.s32.s32.sat %r0.b1, %r1.b3, %r2.h0, %r3", {0x70000000, 0x70, 0x11111111}, 0x11117f11},
+  });
+}
+
+TEST_CASE("carries run through chains", "[arithmetic]") {
+  check({
+      {"add.cc.u32 %r1, %r1, %r2; addc.cc.u32 %r1, %r3, 0; addc.u32 %r0, %r4, 0", {kOnes, 1, kOnes, 7}, 8},
+      {"add.cc.u64 %d1, %d1, %d2; addc.u64 %d0, %d3, 0", {kOnes, 1, 7}, 7},
+      {"sub.cc.u32 %r1, %r1, %r2; subc.cc.u32 %r1, %r3, 0; subc.u32 %r0, %r4, 0", {0, 1, 0, 7}, 6},
+      {"sub.cc.u32 %r1, %r1, %r2; subc.u32 %r0, %r3, 0", {1, 1, 7}, 7},
+      {"mad.lo.cc.u32 %r3, %r1, %r2, %r3; madc.hi.u32 %r0, %r1, %r2, 0", {kOnes, kOnes, kOnes}, kOnes},
+  });
+}
+
+TEST_CASE("integer division never traps the host", "[arithmetic]") {
+  // The ISA leaves these results open, so this is about the simulator alone.
+  check_on(value_of(simulator()), {
+                                      {"div.u32 %r0, %r1, %r2", {7, 0}, kOnes},
+                                      {"rem.u64 %d0, %d1, %d2", {7, 0}, s(-1)},
+                                      {"div.s16 %h0, %h1, %h2", {7, 0}, 0xffff},
+                                      {"div.s32 %r0, %r1, %r2", {kMinus, kOnes}, kMinus},
+                                      {"div.s64 %d0, %d1, %d2", {u64{1} << 63, s(-1)}, u64{1} << 63},
+                                      {"rem.s64 %d0, %d1, %d2", {u64{1} << 63, s(-1)}, 0},
+                                  });
+}
+
+TEST_CASE("conversions saturate, and have their own rules for NaN", "[arithmetic]") {
+  check({
+      {"cvt.rzi.s32.f32 %r0, %r1", {f(3e9f)}, 0x7fffffff},
+      {"cvt.rzi.u32.f32 %r0, %r1", {f(-3.0f)}, 0},
+      {"cvt.rni.s8.f32 %r0, %r1", {f(-300.0f)}, 0xffffff80},
+      {"cvt.rzi.s32.f32 %r0, %r1", {kNan}, 0},
+      {"cvt.rzi.u64.f32 %d0, %r1", {kNan}, u64{1} << 63},
+      {"cvt.rzi.s32.f64 %r0, %d1", {s(-1)}, kMinus},
+      {"cvt.sat.f32.f32 %r0, %r1", {kNan}, 0},
+      {"add.sat.f32 %r0, %r1, %r2", {kNan, 0}, 0},
+      {"cvt.sat.u8.s32 %r0, %r1", {300}, 255},
+      {"cvt.s16.s8 %h0, %h1", {0x180}, 0xff80},
+      {"cvt.rn.f16x2.f32 %r0, %r1, %r2", {f(1.0f), f(-2.0f)}, 0x3c00c000},
+      {"cvt.rn.bf16x2.f32 %r0, %r1, %r2", {f(1.0f), f(-2.0f)}, 0x3f80c000},
+      {"cvt.rn.satfinite.e4m3x2.f32 %h0, %r1, %r2", {f(1e6f), f(-1.0f)}, 0x7eb8},
+      {"cvt.rn.f16x2.e4m3x2 %r0, %h1", {0x7e01}, 0x5f001800},
+      {"cvt.rn.relu.f16.f32 %h0, %r1", {f(-1.0f)}, 0},
+      {"cvt.rna.tf32.f32 %r0, %r1", {0x3f801000}, 0x3f802000},
+      {"cvt.pack.sat.s8.s32.b32 %r0, %r1, %r2, %r3", {200, s(-200), 0xabcd}, 0xabcd7f80},
+  });
+}
+
+TEST_CASE("all four rounding modes round once", "[arithmetic]") {
+  check({
+      {"add.rn.f32 %r0, %r1, %r2", {f(1.0f), f(0x1p-24f)}, f(1.0f)},
+      {"add.rp.f32 %r0, %r1, %r2", {f(1.0f), f(0x1p-100f)}, f(1.0f) + 1},
+      {"sub.rz.f32 %r0, %r1, %r2", {f(1.0f), f(0x1p-100f)}, f(1.0f) - 1},
+      {"sub.rm.f32 %r0, %r1, %r2", {f(1.0f), f(1.0f)}, kMinus},
+      {"mul.rz.f32 %r0, %r1, %r2", {f(3e38f), f(2.0f)}, 0x7f7fffff},
+      {"div.rm.f32 %r0, %r1, %r2", {f(1.0f), f(3.0f)}, 0x3eaaaaaa},
+      {"add.rm.f64 %d0, %d1, %d2", {d(-1.0), d(-1e-300)}, d(-1.0) + 1},
+      {"sqrt.rz.f64 %d0, %d1", {d(2.0)}, 0x3ff6a09e667f3bcc},
+      {"fma.rn.f32 %r0, %r1, %r1, %r2", {f(1 + 0x1p-12f), f(0x1p-100f)}, f(1 + 0x1p-11f) + 1},
+      {"fma.rn.bf16 %h0, %h1, %h1, %h2", {0x3f88, 0x0080}, 0x3f91},
+      {"cvt.rn.f16.f64 %h0, %d1", {d(1 + 0x1p-11 + 0x1p-40)}, 0x3c01},
+      {"cvt.rz.f16.f32 %h0, %r1", {f(1e9f)}, 0x7bff},
+      {"cvt.rn.f32.u64 %r0, %d1", {0x8000008000000001}, f(0x1p63f) + 1},
+      {"cvt.rm.f32.s32 %r0, %r1", {s(-16777217)}, f(-16777218.0f)},
+      {"cvt.rni.s32.f32 %r0, %r1", {f(2.5f)}, 2},
+      {"cvt.rpi.f32.f32 %r0, %r1", {f(-0.5f)}, kMinus},
+  });
+}
+
+TEST_CASE(".ftz flushes sources and results, and keeps their sign", "[arithmetic]") {
+  check({
+      {"mul.f32 %r0, %r1, %r2", {kMinus | 1, f(0x1p100f)}, f(-0x1p-49f)},
+      {"mul.ftz.f32 %r0, %r1, %r2", {kMinus | 1, f(0x1p100f)}, kMinus},
+      {"mul.rz.ftz.f32 %r0, %r1, %r2", {f(-0x1p-126f), f(0.5f)}, kMinus},
+      {"ex2.approx.ftz.f32 %r0, %r1", {f(-130.0f)}, 0},
+      {"setp.eq.ftz.f32 %p0, %r1, %r2", {1, 0}, 1},
+      {"cvt.rpi.ftz.s32.f32 %r0, %r1", {1}, 0},
+      {"add.ftz.f16x2 %r0, %r1, %r2", {0x80013c00, 0x80010001}, 0x80003c00},
+  });
+}
+
+TEST_CASE("NaNs and signed zeros in min, max, comparisons and copysign", "[arithmetic]") {
+  check({
+      {"min.f32 %r0, %r1, %r2", {kNan, f(2.0f)}, f(2.0f)},
+      {"max.f64 %d0, %d1, %d2", {d(2.0), s(-1)}, d(2.0)},
+      {"max.NaN.f32 %r0, %r1, %r2", {f(2.0f), kOnes}, kNan},
+      {"min.f32 %r0, %r1, %r2", {0, kMinus}, kMinus},
+      {"max.f32 %r0, %r1, %r2", {kMinus, 0}, 0},
+      {"max.f16x2 %r0, %r1, %r2", {0x7fff8000, 0x3c000000}, 0x3c000000},
+      {"max.xorsign.abs.f32 %r0, %r1, %r2", {f(-1.0f), f(2.0f)}, f(-2.0f)},
+      {"setp.ne.f32 %p0, %r1, %r2", {kNan, 0}, 0},
+      {"setp.neu.f32 %p0, %r1, %r2", {kNan, 0}, 1},
+      {"setp.ge.f32 %p1|%p0, %r1, %r2", {kNan, 0}, 1},
+      {"set.lt.f32.s32 %r0, %r1, %r2", {kOnes, 0}, f(1.0f)},
+      {"slct.b32.f32 %r0, %r1, %r2, %r3", {1, 2, kMinus}, 1},
+      {"testp.normal.f32 %p0, %r1", {0}, 1},
+      {"copysign.f32 %r0, %r1, %r2", {f(-1.0f), f(2.0f)}, f(-2.0f)},
+  });
+}
+
+TEST_CASE("ex2 and lg2 stay within the error that the ISA allows", "[arithmetic]") {
+  f64 worst_power = 0;      // in units of the last place
+  f64 worst_logarithm = 0;  // absolute near 1, and otherwise relative
+  for (u32 bits = 1; bits < 0x7f800000; bits += 9973) {
+    const auto x = std::bit_cast<f32>(bits);
+    const f64 logarithm = std::log2(f64{x});
+    worst_logarithm = std::max(
+        worst_logarithm, std::abs(sim::approximate_log2(x) - logarithm) / std::max(std::abs(logarithm), 1.0));
+    for (const f32 exponent : {x, -x}) {
+      if (exponent >= 128) continue;
+      const f64 power = std::exp2(f64{exponent});
+      const f64 last_place = std::ldexp(1.0, std::max(std::ilogb(power), -126) - 23);
+      worst_power = std::max(worst_power, std::abs(sim::approximate_exp2(exponent) - power) / last_place);
+    }
+  }
+  CHECK(worst_power <= 1);
+  CHECK(worst_logarithm <= 0x1p-22);
+}
+
+}  // namespace
+}  // namespace ptxkit::testing
