@@ -170,9 +170,24 @@ void write_scalar(CaseWriter& writer) {
   if (op == Op::cvt && detail::is_float(writer.modifiers.type(1))) writer.result.samples = 1024;
 }
 
+// GPUs no longer have the scalar video instructions, and the code that ptxas 13.0 puts in their place departs from
+// the ISA in these forms, once a value is negative or passes 32 bits. It also merges wrongly into `d.h1`, and
+// into any part after `.sat`, so no case does that. The simulator follows the ISA.
+bool is_miscompiled(Op op, const Modifiers& modifiers) {
+  if (op >= Op::vadd2) return false;
+  if (op == Op::vmad) {
+    const bool shows_high_bits = modifiers.find({Mod::sat, Mod::shr7, Mod::shr15}).has_value();
+    return shows_high_bits && (modifiers.type(1) == Type::u32 || modifiers.type(2) == Type::u32);
+  }
+  return modifiers.find({Mod::min, Mod::max}) ||
+         (modifiers.has(Mod::sat) && (op == Op::vshl || modifiers.type(0) == Type::u32));
+}
+
 std::string video_selector(const CaseWriter& writer, int position) {
   const int count = sim::video_element_count(writer.form.op);
-  if (count == 1) return std::array{".b0", ".b1", ".b2", ".b3", ".h0", ".h1"}[writer.pick(6, position)];
+  if (count == 1) {
+    return std::array{".b0", ".b1", ".b2", ".b3", ".h0", ".h1"}[writer.pick(position == 0 ? 5 : 6, position)];
+  }
   std::string selector = count == 2 ? ".h" : ".b";
   const int mask = 1 + writer.pick((1 << count) - 1);
   for (int i = count - 1; i >= 0; --i) {
@@ -185,7 +200,8 @@ std::string video_selector(const CaseWriter& writer, int position) {
 void write_video(CaseWriter& writer, bool has_selectors) {
   const Op op = writer.form.op;
   const bool combines = writer.modifiers.find({Mod::add, Mod::min, Mod::max}).has_value();
-  const bool selects_result = has_selectors && (op >= Op::vadd2 || (op != Op::vmad && !combines));
+  const bool merges = op != Op::vmad && !combines && !writer.modifiers.has(Mod::sat);
+  const bool selects_result = has_selectors && (op >= Op::vadd2 || merges);
   const bool has_third = op >= Op::vadd2 || op == Op::vmad || combines || selects_result;
   const int negated =
       op == Op::vmad && has_selectors && !writer.modifiers.has(Mod::po) ? 1 + writer.pick(3) : -1;
@@ -306,7 +322,7 @@ void add_cases(const Form& form, const Modifiers& modifiers, std::vector<Case>& 
     return;
   }
   if (is_scalar(op)) add(write_scalar);
-  if (op >= Op::vadd && op <= Op::vset4) {
+  if (op >= Op::vadd && op <= Op::vset4 && !is_miscompiled(op, modifiers)) {
     add(write_video, false);
     add(write_video, true);
   }
