@@ -6,7 +6,8 @@ ptxkit_add_library(sim OPTIMIZE 1
     src/alu/floats.cc
     src/alu/integer.cc
     src/alu/matrix.cc
-    src/alu/vectorized.cc
+    src/alu/vectorized_float.cc
+    src/alu/vectorized_integer.cc
     src/cluster.cc
     src/decode/flow_graph.cc
     src/decode/link.cc
@@ -53,6 +54,6 @@ set_source_files_properties(
     src/warp.cc
   PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O2>)
 
-# Its loops become straight SIMD code only at -O3, and only if both sides of a choice may be computed.
-set_source_files_properties(src/alu/vectorized.cc
+# Their loops become straight SIMD code only at -O3, and only if both sides of a choice may be computed.
+set_source_files_properties(src/alu/vectorized_float.cc src/alu/vectorized_integer.cc
   PROPERTIES COMPILE_OPTIONS "-fno-trapping-math;$<$<NOT:$<CONFIG:Debug>>:-O3>")

@@ -128,7 +128,17 @@ Semantics lane_by_lane(const Description& description) {
   return semantics;
 }
 
-Semantics find_scalar(const Operation& operation, const Opcode& opcode) {
+}  // namespace
+
+Rounding rounding_of(const Modifiers& modifiers) {
+  if (modifiers.find({Mod::rz, Mod::rzi})) return Rounding::to_zero;
+  if (modifiers.find({Mod::rm, Mod::rmi})) return Rounding::down;
+  if (modifiers.find({Mod::rp, Mod::rpi})) return Rounding::up;
+  return modifiers.has(Mod::rna) ? Rounding::nearest_away : Rounding::nearest_even;
+}
+
+Semantics find_lane_by_lane(const Opcode& opcode) {
+  const Operation operation = describe(opcode);
   using enum Op;
   // clang-format off
   switch (opcode.op) {
@@ -155,15 +165,6 @@ Semantics find_scalar(const Operation& operation, const Opcode& opcode) {
   // clang-format on
 }
 
-}  // namespace
-
-Rounding rounding_of(const Modifiers& modifiers) {
-  if (modifiers.find({Mod::rz, Mod::rzi})) return Rounding::to_zero;
-  if (modifiers.find({Mod::rm, Mod::rmi})) return Rounding::down;
-  if (modifiers.find({Mod::rp, Mod::rpi})) return Rounding::up;
-  return modifiers.has(Mod::rna) ? Rounding::nearest_away : Rounding::nearest_even;
-}
-
 Semantics decode_arithmetic(const Opcode& opcode) {
   if (opcode.op == Op::mma || opcode.op == Op::wmma_mma) return {multiply_matrices};
   if (opcode.op == Op::movmatrix) return {transpose_matrix};
@@ -171,9 +172,8 @@ Semantics decode_arithmetic(const Opcode& opcode) {
     return lane_by_lane<scalar_video>(describe_video(opcode));
   if (opcode.op >= Op::vadd2 && opcode.op <= Op::vset4)
     return lane_by_lane<packed_video>(describe_video(opcode));
-  const Operation operation = describe(opcode);
-  const Semantics vectorized = find_vectorized(operation, opcode);
-  return vectorized.handler != nullptr ? vectorized : find_scalar(operation, opcode);
+  const Semantics vectorized = find_vectorized(describe(opcode), opcode);
+  return vectorized.handler != nullptr ? vectorized : find_lane_by_lane(opcode);
 }
 
 }  // namespace ptxkit::sim

@@ -24,7 +24,8 @@ u64 float_element(FloatFormat format, u64 value, int index, bool ftz) {
 u64 finish(const Operation& operation, FloatFormat format, f64 value, bool ftz) {
   if (operation.sat) value = value > 0 ? std::min(value, 1.0) : 0.0;
   if (operation.relu && value <= 0) value = 0;
-  // A GPU flushes what would be subnormal if it were rounded to full precision, so it is rounded one binade up.
+  // A GPU flushes what would be subnormal if it were rounded to full precision, so it is rounded one binade
+  // up.
   if (ftz && format.magnitude(format.encode(2 * value, operation.rounding)) < 2 * format.smallest_normal()) {
     value = std::copysign(0.0, value);
   }
@@ -185,9 +186,11 @@ u64 nan_to_tf32(const Operation& operation, u64 source) {
 // In `cvt`, `.ftz` concerns f32 values only, and a GPU ignores it on the way to f16.
 u64 from_float(const Operation& operation, u64 source, int index) {
   const FloatFormat from = format_of(operation.source_type);
-  const bool flushes_source = operation.ftz && operation.source_type == Type::f32 && operation.type != Type::f16;
+  const bool flushes_source =
+      operation.ftz && operation.source_type == Type::f32 && operation.type != Type::f16;
   f64 value = from.decode(float_element(from, source, index, flushes_source));
-  if (operation.rounding == Rounding::nearest_away && std::isnan(value)) return nan_to_tf32(operation, source);
+  if (operation.rounding == Rounding::nearest_away && std::isnan(value))
+    return nan_to_tf32(operation, source);
   if (!detail::is_float(operation.type)) return float_to_integer(operation, value);
   if (operation.rounds_to_whole) value = round_to_whole(value, operation.rounding);
   const bool flushes = operation.ftz && operation.type == Type::f32;

@@ -1,4 +1,4 @@
-// What `decode_arithmetic` shares with the handlers that do not go lane by lane.
+// The kinds of handler that `decode_arithmetic` chooses among.
 #pragma once
 
 #include "alu/scalar.h"
@@ -8,8 +8,12 @@ namespace ptxkit::sim {
 
 Rounding rounding_of(const detail::Modifiers& modifiers);
 
+// The handler that calls scalar.h for each lane; null for video and matrix instructions.
+Semantics find_lane_by_lane(const Opcode& opcode);
+
 // A handler that works on many lanes at once; null unless the form is a common one.
 Semantics find_vectorized(const Operation& operation, const Opcode& opcode);
+Handler find_vectorized_float(const Operation& operation);
 
 // `mma` and `wmma.mma`.
 void multiply_matrices(Registers& registers, const Instruction& instruction, LaneMask mask);

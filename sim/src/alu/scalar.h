@@ -1,5 +1,5 @@
 // What a register-to-register instruction computes in one lane. These functions define the semantics of every
-// form; vectorized.cc only repeats the common ones faster.
+// form; vectorized_*.cc only repeat the common ones faster.
 #pragma once
 
 #include <algorithm>

@@ -1,0 +1,226 @@
+// The common floating-point forms and conversions, on many lanes at once.
+#include <limits>
+
+#include "alu/approximations.h"
+#include "alu/handlers.h"
+#include "alu/lane_map.h"
+
+namespace ptxkit::sim {
+namespace {
+
+// clang-format off
+template <class T> T divide(T a, T b) { return a / b; }
+template <class T> T fused(T a, T b, T c) { return std::fma(a, b, c); }
+// clang-format on
+
+f32 absolute(f32 a) { return std::abs(a); }
+f32 reciprocal(f32 a) { return 1 / a; }
+f32 root(f32 a) { return std::sqrt(a); }
+f32 reciprocal_root(f32 a) { return static_cast<f32>(1 / std::sqrt(f64{a})); }
+f32 power_of_two(f32 a) { return approximate_exp2(a); }
+f32 logarithm(f32 a) { return approximate_log2(a); }
+
+f32 copy_sign(f32 sign, f32 magnitude) { return std::copysign(magnitude, sign); }
+f32 saturate(f32 a) { return a > 0 ? (a < 1 ? a : 1) : 0; }
+
+f32 approximate_quotient(f32 a, f32 b) { return std::abs(b) > 0x1p126f ? a * std::copysign(0.0f, b) : a / b; }
+
+// CUDA's `expf` uses it. The two-sum of `add_for_rounding` tells whether the nearest value is too high.
+f32 fused_down(f32 a, f32 b, f32 c) {
+  const f64 product = f64{a} * b;
+  const f64 sum = product + c;
+  const f64 c_part = sum - product;
+  const f64 error = (product - (sum - c_part)) + (c - c_part);
+  const auto nearest = static_cast<f32>(-(-product - c));  // the sum, but -0 if the terms cancel
+  const u32 below = static_cast<s32>(bits_of(nearest)) < 0 ? bits_of(nearest) + 1 : bits_of(nearest) - 1;
+  return nearest - sum > error ? from_bits(below) : nearest;
+}
+
+f32 to_nearest(f32 a) { return std::rint(a); }
+f32 to_zero(f32 a) { return std::trunc(a); }
+f32 downward(f32 a) { return std::floor(a); }
+f32 upward(f32 a) { return std::ceil(a); }
+
+template <class T, f32 (*kRound)(f32)>
+T to_integer(f32 a) {
+  constexpr auto kLowest = static_cast<f32>(std::numeric_limits<T>::min());
+  constexpr auto kPastHighest = static_cast<f32>(std::numeric_limits<T>::max());
+  const f32 whole = kRound(a);
+  const auto inside = static_cast<T>((whole >= kLowest) & (whole < kPastHighest) ? whole : 0);
+  const T outside = whole > 0 ? std::numeric_limits<T>::max() : std::numeric_limits<T>::min();
+  return (whole < kLowest) | (whole >= kPastHighest) ? outside : inside;
+}
+
+template <f32 (*kFunction)(f32, f32)>
+f32 keeping_nan(f32 a, f32 b) {
+  const f32 result = kFunction(a, b);
+  return std::isnan(a) | std::isnan(b) ? from_bits(kNanBits) : result;
+}
+
+// Equal numbers differ at most in the sign of a zero.
+f32 minimum(f32 a, f32 b) {
+  const f32 tie = from_bits(bits_of(a) | bits_of(b));
+  return a == b ? tie : ((a < b) | std::isnan(b) ? a : b);
+}
+f32 maximum(f32 a, f32 b) {
+  const f32 tie = from_bits(bits_of(a) & bits_of(b));
+  return a == b ? tie : ((a > b) | std::isnan(b) ? a : b);
+}
+
+constexpr u32 kF16BiasGap = (127 - 15) << 23;
+
+u32 widen_f16(u32 half) {
+  const u32 magnitude = half & 0x7fff;
+  const u32 subnormal = bits_of(static_cast<f32>(static_cast<s32>(magnitude)) * 0x1p-24f);
+  const u32 normal = (magnitude << 13) + (magnitude < 0x7c00 ? kF16BiasGap : 2 * kF16BiasGap);
+  return magnitude > 0x7c00 ? kNanBits : (half << 16 & kSignBit) | (magnitude < 0x400 ? subnormal : normal);
+}
+
+u32 narrow_to_f16(u32 bits) {
+  const u32 magnitude = bits & ~kSignBit;
+  // The last place of 0.5f is worth that of a subnormal half, so the addition rounds to it.
+  const u32 subnormal = bits_of(from_bits(magnitude) + 0.5f) - bits_of(0.5f);
+  const u32 normal = std::min((magnitude - kF16BiasGap + 0xfff + (magnitude >> 13 & 1)) >> 13, 0x7c00U);
+  const u32 rounded = (bits >> 16 & 0x8000) | (magnitude < bits_of(0x1p-14f) ? subnormal : normal);
+  return magnitude > kInfinityBits ? 0x7fff : rounded;
+}
+
+u32 widen_bf16(u32 half) { return half << 16; }
+u32 narrow_to_bf16(u32 bits) {
+  return (bits & ~kSignBit) > kInfinityBits ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+
+template <u32 (*kNarrow)(u32)>
+u32 narrow_pair(u32 upper, u32 lower) {
+  return kNarrow(upper) << 16 | kNarrow(lower);
+}
+
+// `kFunction` on both halves. An f32 has over twice their precision, so a sum or product may round twice.
+template <f32 (*kFunction)(f32, f32), u32 (*kWiden)(u32), u32 (*kNarrow)(u32)>
+u32 on_halves(u32 a, u32 b) {
+  const auto half = [&](int shift) {
+    return bits_of(kFunction(from_bits(kWiden(a >> shift)), from_bits(kWiden(b >> shift))));
+  };
+  return narrow_pair<kNarrow>(half(16), half(0));
+}
+
+template <auto kFunction>
+Handler map_f32(const Operation& operation) {
+  return operation.ftz ? map<kFunction, Finish::flush_to_zero>() : map<kFunction, Finish::canonical_nan>();
+}
+
+Handler find_for_f32(const Operation& operation) {
+  switch (operation.op) {
+    case Op::add: return map_f32<add<f32>>(operation);
+    case Op::sub: return map_f32<subtract<f32>>(operation);
+    case Op::mul: return map_f32<multiply<f32>>(operation);
+    case Op::mad:
+    case Op::fma: return map_f32<fused<f32>>(operation);
+    case Op::div:
+      return operation.mode == Mod::approx ? map_f32<approximate_quotient>(operation)
+                                           : map_f32<divide<f32>>(operation);
+    case Op::min:
+      return operation.keeps_nan ? map_f32<keeping_nan<minimum>>(operation) : map_f32<minimum>(operation);
+    case Op::max:
+      return operation.keeps_nan ? map_f32<keeping_nan<maximum>>(operation) : map_f32<maximum>(operation);
+    case Op::rcp: return map_f32<reciprocal>(operation);
+    case Op::sqrt: return map_f32<root>(operation);
+    case Op::rsqrt: return map_f32<reciprocal_root>(operation);
+    case Op::ex2: return map_f32<power_of_two>(operation);
+    case Op::lg2: return map_f32<logarithm>(operation);
+    case Op::copysign: return map<copy_sign>();
+    case Op::abs: return operation.ftz ? nullptr : map<absolute>();
+    case Op::neg: return operation.ftz ? nullptr : map<negate<f32>>();
+    default: return nullptr;
+  }
+}
+
+Handler find_for_f64(const Operation& operation) {
+  switch (operation.op) {
+    case Op::add: return map<add<f64>>();
+    case Op::sub: return map<subtract<f64>>();
+    case Op::mul: return map<multiply<f64>>();
+    case Op::mad:
+    case Op::fma: return map<fused<f64>>();
+    case Op::div: return map<divide<f64>>();
+    default: return nullptr;
+  }
+}
+
+// A single half has anything in the upper one, so the same handlers serve it.
+template <u32 (*kWiden)(u32), u32 (*kNarrow)(u32)>
+Handler find_for_halves(const Operation& operation) {
+  if (operation.ftz || operation.keeps_nan) return nullptr;
+  switch (operation.op) {
+    case Op::add: return map<on_halves<add<f32>, kWiden, kNarrow>>();
+    case Op::mul: return map<on_halves<multiply<f32>, kWiden, kNarrow>>();
+    case Op::max: return map<on_halves<maximum, kWiden, kNarrow>>();
+    default: return nullptr;
+  }
+}
+
+template <f32 (*kRound)(f32)>
+Handler find_rounding(Type to) {
+  if (to == Type::f32) return map<kRound, Finish::canonical_nan>();
+  if (to == Type::s32) return map<to_integer<s32, kRound>>();
+  return to == Type::u32 ? map<to_integer<u32, kRound>>() : nullptr;
+}
+
+Handler find_conversion_to_whole(const Operation& operation) {
+  if (operation.source_type != Type::f32) return nullptr;
+  switch (operation.rounding) {
+    case Rounding::to_zero: return find_rounding<to_zero>(operation.type);
+    case Rounding::down: return find_rounding<downward>(operation.type);
+    case Rounding::up: return find_rounding<upward>(operation.type);
+    default: return find_rounding<to_nearest>(operation.type);
+  }
+}
+
+Handler find_conversion(const Operation& operation) {
+  const Type to = operation.type;
+  const Type from = operation.source_type;
+  if (operation.ftz || operation.satfinite) return nullptr;
+  if (operation.sat)
+    return to == Type::f32 && from == to && !operation.rounds_to_whole ? map<saturate>() : nullptr;
+  if (operation.rounds_to_whole) return find_conversion_to_whole(operation);
+  if (operation.rounding != Rounding::nearest_even) return nullptr;
+  if (to == Type::f32) {
+    if (from == Type::f16) return map<widen_f16>();
+    if (from == Type::bf16) return map<widen_bf16>();
+    if (from == Type::f64) return map<convert<f32, f64>, Finish::canonical_nan>();
+    if (from == Type::s32) return map<convert<f32, s32>>();
+    if (from == Type::u32) return map<convert<f32, u32>>();
+  }
+  if (from == Type::f32) {
+    if (to == Type::f16) return map<narrow_to_f16>();
+    if (to == Type::bf16) return map<narrow_to_bf16>();
+    if (to == Type::f16x2) return map<narrow_pair<narrow_to_f16>>();
+    if (to == Type::bf16x2) return map<narrow_pair<narrow_to_bf16>>();
+    if (to == Type::f64) return map<convert<f64, f32>>();
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+Handler find_vectorized_float(const Operation& operation) {
+  if (operation.op == Op::cvt) return find_conversion(operation);
+  if (operation.sat || operation.abs) return nullptr;
+  if (operation.rounding != Rounding::nearest_even) {
+    const bool is_fused_down = operation.op == Op::fma && operation.rounding == Rounding::down;
+    return is_fused_down && operation.type == Type::f32 && !operation.ftz
+               ? map<fused_down, Finish::canonical_nan>()
+               : nullptr;
+  }
+  switch (operation.type) {
+    case Type::f32: return find_for_f32(operation);
+    case Type::f64: return find_for_f64(operation);
+    case Type::f16:
+    case Type::f16x2: return find_for_halves<widen_f16, narrow_to_f16>(operation);
+    case Type::bf16:
+    case Type::bf16x2: return find_for_halves<widen_bf16, narrow_to_bf16>(operation);
+    default: return nullptr;
+  }
+}
+
+}  // namespace ptxkit::sim
