@@ -29,3 +29,4 @@ endfunction()
 
 add_subdirectory(fuzz)
 add_subdirectory(conformance)
+add_subdirectory(sim/arithmetic)

@@ -4,7 +4,7 @@
 #include <ptxkit/emit.h>
 #include <ptxkit/ptxir/detail/text.h>
 
-#include "sim/data/oracle_functions.h"
+#include "sim/arithmetic/data/oracle_functions.h"
 #include "support/devices.h"
 #include "support/operands.h"
 #include "support/toolkit.h"
@@ -66,7 +66,8 @@ void check_expression(const Device& device, const Module& module, const Expressi
 
 TEST_CASE("nvcc's PTX computes what the host compiler's code does", "[oracle]") {
   if (!has_tool("nvcc")) return;
-  const std::string source = detail::concat("#include \"", data_path("sim/data/oracle_functions.h"), "\"\n");
+  const std::string source =
+      detail::concat("#include \"", data_path("sim/arithmetic/data/oracle_functions.h"), "\"\n");
   const Module module = value_of(parse_ptx(value_of(compile_cuda(source, Target{75}, {"-fmad=false"}))));
   for (const Device& device : test_devices()) {
     INFO("on " << device.name());

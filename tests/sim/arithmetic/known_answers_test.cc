@@ -69,7 +69,7 @@ void check(const std::vector<Example>& examples) {
   if (device.properties().sm >= 90) check_on(device, examples);
 }
 
-TEST_CASE("shifts clamp their amount, and funnel shifts clamp or wrap it", "[arithmetic]") {
+TEST_CASE("shifts clamp their amount, and funnel shifts clamp or wrap it") {
   check({
       {"shl.b32 %r0, %r1, %r2", {1, 32}, 0},
       {"shl.b16 %h0, %h1, %r2", {1, 16}, 0},
@@ -87,7 +87,7 @@ TEST_CASE("shifts clamp their amount, and funnel shifts clamp or wrap it", "[ari
   });
 }
 
-TEST_CASE("bit fields may be empty, or pass the top bit", "[arithmetic]") {
+TEST_CASE("bit fields may be empty, or pass the top bit") {
   check({
       {"bfe.s32 %r0, %r1, %r2, %r3", {kOnes, 4, 0}, 0},
       {"bfe.u32 %r0, %r1, %r2, %r3", {0xf0000000, 28, 8}, 0xf},
@@ -107,7 +107,7 @@ TEST_CASE("bit fields may be empty, or pass the top bit", "[arithmetic]") {
   });
 }
 
-TEST_CASE("prmt copies signs in its default mode only", "[arithmetic]") {
+TEST_CASE("prmt copies signs in its default mode only") {
   check({
       {"prmt.b32 %r0, %r1, %r2, %r3", {0x33228100, 0x77665544, 0x9a17}, 0xff008177},
       {"prmt.b32.rc8 %r0, %r1, %r2, %r3", {0x33228100, 0x77665544, 0x9999}, 0x81818181},
@@ -115,7 +115,7 @@ TEST_CASE("prmt copies signs in its default mode only", "[arithmetic]") {
   });
 }
 
-TEST_CASE("products keep the bits that the ISA names", "[arithmetic]") {
+TEST_CASE("products keep the bits that the ISA names") {
   check({
       {"mul24.hi.u32 %r0, %r1, %r2", {kOnes, kOnes}, 0xfffffe00},
       {"mul24.hi.s32 %r0, %r1, %r2", {0x800000, 2}, 0xffffff00},
@@ -129,7 +129,7 @@ TEST_CASE("products keep the bits that the ISA names", "[arithmetic]") {
   });
 }
 
-TEST_CASE("carries run through chains", "[arithmetic]") {
+TEST_CASE("carries run through chains") {
   check({
       {"add.cc.u32 %r1, %r1, %r2; addc.cc.u32 %r1, %r3, 0; addc.u32 %r0, %r4, 0", {kOnes, 1, kOnes, 7}, 8},
       {"add.cc.u64 %d1, %d1, %d2; addc.u64 %d0, %d3, 0", {kOnes, 1, 7}, 7},
@@ -139,7 +139,7 @@ TEST_CASE("carries run through chains", "[arithmetic]") {
   });
 }
 
-TEST_CASE("integer division never traps the host", "[arithmetic]") {
+TEST_CASE("integer division never traps the host") {
   // The ISA leaves these results open, so this is about the simulator alone.
   check_on(value_of(simulator()), {
                                       {"div.u32 %r0, %r1, %r2", {7, 0}, kOnes},
@@ -151,7 +151,20 @@ TEST_CASE("integer division never traps the host", "[arithmetic]") {
                                   });
 }
 
-TEST_CASE("conversions saturate, and have their own rules for NaN", "[arithmetic]") {
+TEST_CASE("scalar video instructions follow the ISA where ptxas does not") {
+  const std::vector<Example> examples = {
+      {"vadd.u32.u32.u32.sat %r0, %r1, %r2", {kOnes, 1}, kOnes},
+      {"vsub.s32.s32.s32.sat %r0.b0, %r1, %r2, %r3", {0, 200, 0x1100}, 0x1180},
+      {"vadd.u32.u32.u32 %r0.h1, %r1, %r2, %r3", {0x1230, 4, 0x5678}, 0x12345678},
+      {"vadd.s32.s32.s32.max %r0, %r1, %r2, %r3", {0x7fffffff, 1, 5}, kMinus},
+      {"vshl.s32.s32.u32.sat.clamp %r0, %r1, %r2", {1, 31}, 0x7fffffff},
+      {"vset.s32.s32.lt.min %r0, %r1, %r2, %r3", {kOnes, 0, kOnes}, 1},
+      {"vmad.u32.u32.u32.shr15 %r0, %r1, %r2, %r3", {kMinus, 2, kMinus}, 0x30000},
+  };
+  check_on(value_of(simulator()), examples);
+}
+
+TEST_CASE("conversions saturate, and have their own rules for NaN") {
   check({
       {"cvt.rzi.s32.f32 %r0, %r1", {f(3e9f)}, 0x7fffffff},
       {"cvt.rzi.u32.f32 %r0, %r1", {f(-3.0f)}, 0},
@@ -173,7 +186,7 @@ TEST_CASE("conversions saturate, and have their own rules for NaN", "[arithmetic
   });
 }
 
-TEST_CASE("all four rounding modes round once", "[arithmetic]") {
+TEST_CASE("all four rounding modes round once") {
   check({
       {"add.rn.f32 %r0, %r1, %r2", {f(1.0f), f(0x1p-24f)}, f(1.0f)},
       {"add.rp.f32 %r0, %r1, %r2", {f(1.0f), f(0x1p-100f)}, f(1.0f) + 1},
@@ -194,7 +207,7 @@ TEST_CASE("all four rounding modes round once", "[arithmetic]") {
   });
 }
 
-TEST_CASE(".ftz flushes sources and results, and keeps their sign", "[arithmetic]") {
+TEST_CASE(".ftz flushes sources and results, and keeps their sign") {
   check({
       {"mul.f32 %r0, %r1, %r2", {kMinus | 1, f(0x1p100f)}, f(-0x1p-49f)},
       {"mul.ftz.f32 %r0, %r1, %r2", {kMinus | 1, f(0x1p100f)}, kMinus},
@@ -206,7 +219,7 @@ TEST_CASE(".ftz flushes sources and results, and keeps their sign", "[arithmetic
   });
 }
 
-TEST_CASE("NaNs and signed zeros in min, max, comparisons and copysign", "[arithmetic]") {
+TEST_CASE("NaNs and signed zeros in min, max, comparisons and copysign") {
   check({
       {"min.f32 %r0, %r1, %r2", {kNan, f(2.0f)}, f(2.0f)},
       {"max.f64 %d0, %d1, %d2", {d(2.0), s(-1)}, d(2.0)},
@@ -225,7 +238,7 @@ TEST_CASE("NaNs and signed zeros in min, max, comparisons and copysign", "[arith
   });
 }
 
-TEST_CASE("ex2 and lg2 stay within the error that the ISA allows", "[arithmetic]") {
+TEST_CASE("ex2 and lg2 stay within the error that the ISA allows") {
   f64 worst_power = 0;      // in units of the last place
   f64 worst_logarithm = 0;  // absolute near 1, and otherwise relative
   for (u32 bits = 1; bits < 0x7f800000; bits += 9973) {
