@@ -23,7 +23,19 @@ f32 logarithm(f32 a) { return approximate_log2(a); }
 f32 copy_sign(f32 sign, f32 magnitude) { return std::copysign(magnitude, sign); }
 f32 saturate(f32 a) { return a > 0 ? (a < 1 ? a : 1) : 0; }
 
-f32 approximate_quotient(f32 a, f32 b) { return std::abs(b) > 0x1p126f ? a * std::copysign(0.0f, b) : a / b; }
+// Under `.ftz`, a result that only the coarser steps of the subnormals round up to a normal number is flushed
+// too. Computing it `doubled` shows that.
+f32 zero_if_tiny(f32 result, f32 doubled) {
+  return std::abs(doubled) < 2 * std::numeric_limits<f32>::min() ? std::copysign(0.0f, result) : result;
+}
+f32 flushed_product(f32 a, f32 b) { return zero_if_tiny(a * b, 2 * a * b); }
+f32 flushed_quotient(f32 a, f32 b) { return zero_if_tiny(a / b, 2 * a / b); }
+f32 flushed_fused(f32 a, f32 b, f32 c) { return zero_if_tiny(fused(a, b, c), fused(2 * a, b, 2 * c)); }
+
+template <f32 (*kDivide)(f32, f32)>
+f32 approximate_quotient(f32 a, f32 b) {
+  return std::abs(b) > 0x1p126f ? a * std::copysign(0.0f, b) : kDivide(a, b);
+}
 
 // CUDA's `expf` uses it. The two-sum of `add_for_rounding` tells whether the nearest value is too high.
 f32 fused_down(f32 a, f32 b, f32 c) {
@@ -59,12 +71,12 @@ f32 keeping_nan(f32 a, f32 b) {
 
 // Equal numbers differ at most in the sign of a zero.
 f32 minimum(f32 a, f32 b) {
-  const f32 tie = from_bits(bits_of(a) | bits_of(b));
-  return a == b ? tie : ((a < b) | std::isnan(b) ? a : b);
+  const u32 tie = a == b ? bits_of(b) : 0;
+  return from_bits(bits_of((a <= b) | std::isnan(b) ? a : b) | tie);
 }
 f32 maximum(f32 a, f32 b) {
-  const f32 tie = from_bits(bits_of(a) & bits_of(b));
-  return a == b ? tie : ((a > b) | std::isnan(b) ? a : b);
+  const u32 tie = a == b ? bits_of(b) : ~0U;
+  return from_bits(bits_of((a >= b) | std::isnan(b) ? a : b) & tie);
 }
 
 constexpr u32 kF16BiasGap = (127 - 15) << 23;
@@ -104,21 +116,23 @@ u32 on_halves(u32 a, u32 b) {
   return narrow_pair<kNarrow>(half(16), half(0));
 }
 
-template <auto kFunction>
+template <auto kFunction, auto kFlushed = kFunction>
 Handler map_f32(const Operation& operation) {
-  return operation.ftz ? map<kFunction, Finish::flush_to_zero>() : map<kFunction, Finish::canonical_nan>();
+  return operation.ftz ? map<kFlushed, Finish::flush_to_zero>() : map<kFunction, Finish::canonical_nan>();
 }
 
 Handler find_for_f32(const Operation& operation) {
   switch (operation.op) {
     case Op::add: return map_f32<add<f32>>(operation);
     case Op::sub: return map_f32<subtract<f32>>(operation);
-    case Op::mul: return map_f32<multiply<f32>>(operation);
+    case Op::mul: return map_f32<multiply<f32>, flushed_product>(operation);
     case Op::mad:
-    case Op::fma: return map_f32<fused<f32>>(operation);
+    case Op::fma: return map_f32<fused<f32>, flushed_fused>(operation);
     case Op::div:
-      return operation.mode == Mod::approx ? map_f32<approximate_quotient>(operation)
-                                           : map_f32<divide<f32>>(operation);
+      if (operation.mode == Mod::approx) {
+        return map_f32<approximate_quotient<divide<f32>>, approximate_quotient<flushed_quotient>>(operation);
+      }
+      return map_f32<divide<f32>, flushed_quotient>(operation);
     case Op::min:
       return operation.keeps_nan ? map_f32<keeping_nan<minimum>>(operation) : map_f32<minimum>(operation);
     case Op::max:
