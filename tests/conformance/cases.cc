@@ -170,9 +170,9 @@ void write_scalar(CaseWriter& writer) {
   if (op == Op::cvt && detail::is_float(writer.modifiers.type(1))) writer.result.samples = 1024;
 }
 
-// GPUs no longer have the scalar video instructions, and the code that ptxas 13.0 puts in their place departs from
-// the ISA in these forms, once a value is negative or passes 32 bits. It also merges wrongly into `d.h1`, and
-// into any part after `.sat`, so no case does that. The simulator follows the ISA.
+// GPUs no longer have the scalar video instructions, and the code that ptxas 13.0 puts in their place departs
+// from the ISA in these forms, once a value is negative or passes 32 bits. It also merges wrongly into
+// `d.h1`, and into any part after `.sat`, so no case does that. The simulator follows the ISA.
 bool is_miscompiled(Op op, const Modifiers& modifiers) {
   if (op >= Op::vadd2) return false;
   if (op == Op::vmad) {
@@ -223,16 +223,18 @@ void write_atomic(CaseWriter& writer) {
   const Register value = register_for(writer.modifiers.type());
   const int count = writer.modifiers.vector_size();
   const std::string_view space = writer.modifiers.has(Mod::shared) ? "shared" : "global";
-  const std::string address = concat("[%", space, "]");
-  const std::string access = concat(".", space, count > 1 ? concat(".v", count) : "", ".b", value.bits);
+
+  const std::string access = concat(".", space, ".b", value.bits);
+  const auto element = [&](int i) { return concat("[%", space, "+", i * value.bits / 8, "]"); };
   const auto in = [&] { return count > 1 ? writer.inputs(value, count) : writer.input(value); };
-  const auto out = [&] { return count > 1 ? writer.outputs(value, count) : writer.output(value); };
-  writer.line("st" + access, {address, in()});
-  std::vector<std::string> operands = {address, in()};
+  for (int i = 0; i < count; ++i) writer.line("st" + access, {element(i), writer.input(value)});
+  std::vector<std::string> operands = {element(0), in()};
   if (writer.modifiers.has(Mod::cas)) operands.push_back(in());
-  if (writer.form.op == Op::atom) operands.insert(operands.begin(), out());
+  if (writer.form.op == Op::atom) {
+    operands.insert(operands.begin(), count > 1 ? writer.outputs(value, count) : writer.output(value));
+  }
   writer.line(writer.opcode, operands);
-  writer.line("ld" + access, {out(), address});
+  for (int i = 0; i < count; ++i) writer.line("ld" + access, {writer.output(value), element(i)});
   writer.result.samples = 1024;
 }
 

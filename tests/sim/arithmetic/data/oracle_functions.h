@@ -49,12 +49,13 @@
   X(double_rounding, double, floor(a) + rint(b) - round(c)) \
   X(narrowing, double, static_cast<float>(a) * static_cast<float>(b))
 
-// CUDA's library functions, which are a few units in the last place from the host's.
+// CUDA's library functions, which are a few units in the last place from the host's. Scaling the sides of `hypot`
+// keeps that from overflowing, and quiets signalling NaNs, on which C libraries differ.
 #define PTXKIT_ORACLE_APPROXIMATIONS(X) \
   X(float_exp, float, expf(a)) X(float_log, float, logf(a)) X(float_sin, float, sinf(a)) \
   X(float_tanh, float, tanhf(a)) X(float_atan2, float, atan2f(a, b)) X(float_erf, float, erff(a)) \
   X(float_cbrt, float, cbrtf(a)) X(double_exp, double, exp(a)) X(double_log, double, log(a)) \
-  X(double_cos, double, cos(a)) X(double_hypot, double, hypot(a, b))
+  X(double_cos, double, cos(a)) X(double_hypot, double, hypot(a / 4, b / 4))
 // clang-format on
 
 namespace oracle {
