@@ -88,6 +88,7 @@ struct Access {
   Memory* memory = nullptr;
   LaneMask mask = 0;
   LaneMask written = 0;          // of an update: `mask`, less the lanes whose `cas` failed
+  int first_in_line = 0;         // of an update: lanes take their turns from this one on, and round
   u32 size = 0;                  // bytes for each lane
   const u64* offsets = nullptr;  // in `memory`, by lane
   bool is_contiguous = false;    // if set, all lanes are active and each starts where the one before ends

@@ -44,9 +44,7 @@ void GlobalDefinedness::host_write(u64 offset, u64 size) {
 void GlobalDefinedness::host_copy(u64 offset, const GlobalDefinedness& from, u64 from_offset, u64 size) {
   if (from.is_defined(from_offset, size)) return host_write(offset, size);
   if (std::exchange(is_wholly_defined_, false)) define(0, size_);
-  // As for `memmove`, since the ranges may overlap.
-  for (u64 step = 0; step < size; ++step) {
-    const u64 i = offset <= from_offset ? step : size - 1 - step;
+  for (u64 i = 0; i < size; ++i) {
     std::atomic<u64>& word = words_[(offset + i) / 64];
     const u64 bit = u64{1} << (offset + i) % 64;
     const u64 others = word.load(kRelaxed) & ~bit;

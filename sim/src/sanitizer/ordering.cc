@@ -250,7 +250,8 @@ void Ordering::synchronize(WarpOrder& warp, const Effect& effect, const Access& 
     tick(warp);
     common = past_of(warp, 0);
   }
-  for (const int lane : EachLane{access.mask}) {
+  for (const int turn : EachLane{std::rotr(access.mask, access.first_in_line)}) {
+    const int lane = (turn + access.first_in_line) % kWarpSize;
     const auto found = sequences.find(access.offsets[lane]);
     if (found != sequences.end()) {
       const ReleaseSequence& sequence = found->second;

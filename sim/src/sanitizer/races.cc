@@ -79,8 +79,14 @@ class Checker {
       }
       LaneMask alike = 0;
       for (const int lane : EachLane{mask}) alike |= offsets[lane] == offsets[first] ? lane_bit(lane) : 0;
-      check_alike(alike, offsets[first], size);
       mask &= ~alike;
+      if (writes && effect_.observes && !std::has_single_bit(alike)) {
+        // The last in line has seen the others' updates, so it gets a newer record.
+        const LaneMask last = std::rotl(std::bit_floor(std::rotr(alike, access.first_in_line)), access.first_in_line);
+        check_alike(alike & ~last, offsets[first], size);
+        alike = last;
+      }
+      check_alike(alike, offsets[first], size);
     }
   }
 
@@ -169,7 +175,14 @@ class Checker {
     ByteMask racing = earlier.writes || access_.writes ? unordered : 0;
     if (earlier.writes && effect.is_strong()) racing &= earlier.is_observed ? 0 : ~observed;
     if (racing != 0) report(earlier, std::countr_zero(racing));
-    if (effect.observes) observed |= earlier.bytes & ~unordered;
+    if (effect.observes) observed |= earlier.bytes & (follows_a_lane_of(earlier) ? earlier.bytes : ~unordered);
+  }
+
+  // Lanes that read together all saw the same, so to follow one of them is enough.
+  [[nodiscard]] bool follows_a_lane_of(const Record& earlier) const {
+    if (earlier.writes || earlier.has_stride() || access_.has_stride()) return false;
+    if (earlier.actor() == warp_.actor && (access_.lanes & ~earlier.lanes) == 0) return true;
+    return (warp_.known_to_all(earlier.actor(), earlier.time) & earlier.lanes) != 0;
   }
 
   // What the manual calls morally strong.
@@ -179,15 +192,20 @@ class Checker {
     return scope == Scope::gpu || scope >= program_.scope_between(earlier.block, access_.block);
   }
 
+  // Whether the lanes of a record of the same instruction can join those of the access, or are among them.
+  [[nodiscard]] bool can_absorb(const Record& earlier) const {
+    if (earlier.actor() != warp_.actor || earlier.bytes != access_.bytes) return false;
+    if (earlier.has_stride() || access_.has_stride()) return false;
+    return (earlier.lanes & ~access_.lanes) == 0 || (earlier.time == access_.time && !access_.writes);
+  }
+
   // Takes from a record of the same instruction what `added` makes needless.
   void supersede(Record& earlier, Record& added, Witnesses& witnesses) const {
     if (earlier.is_spare) {
       earlier.bytes &= ~access_.bytes;
       return;
     }
-    if (earlier.actor() == access_.actor() && earlier.bytes == access_.bytes && !earlier.has_stride() &&
-        !access_.has_stride() && (earlier.time == access_.time || (earlier.lanes & ~access_.lanes) == 0) &&
-        access_.copier == 0) {
+    if (can_absorb(earlier)) {
       added.lanes |= earlier.lanes;
       earlier.bytes = 0;
       return;

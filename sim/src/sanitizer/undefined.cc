@@ -105,7 +105,8 @@ void UndefinedTracker::step(WarpState& warp, const Instruction& instruction, Lan
   // clang-format off
   switch (op) {
     case Op::bra: case Op::brx_idx: case Op::call:
-      return require_defined(warp, instruction, sources, mask, Use::branch);
+      require_defined(warp, instruction, sources, mask, Use::branch);
+      break;
     case Op::ld: case Op::ldu: case Op::st: case Op::st_async: case Op::atom: case Op::red: case Op::red_async:
     case Op::wmma_load: case Op::wmma_store:
       if (sources.empty()) break;
