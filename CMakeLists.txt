@@ -25,6 +25,7 @@ include(cmake/Targets.cmake)
 
 add_subdirectory(ptxir)
 add_subdirectory(emit)
+add_subdirectory(builders)
 add_subdirectory(runtime)
 add_subdirectory(sim)
 add_subdirectory(kernels)

@@ -52,11 +52,11 @@ class Stream {
 
   // Copy a whole vector, array or span after the work that is queued, and return when that is done.
   template <detail::HostArray Range>
-  absl::Status upload(DevicePtr<detail::ElementOf<Range>> to, const Range& from) const {
+  absl::Status upload(DevicePtr<detail::ItemOf<Range>> to, const Range& from) const {
     return write_bytes(to.address(), std::as_bytes(std::span(from)));
   }
   template <detail::HostArray Range>
-  absl::Status download(Range&& to, DevicePtr<const detail::ElementOf<Range>> from) const {
+  absl::Status download(Range&& to, DevicePtr<const detail::ItemOf<Range>> from) const {
     return read_bytes(std::as_writable_bytes(std::span(to)), from.address());
   }
 

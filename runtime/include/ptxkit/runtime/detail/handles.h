@@ -34,9 +34,9 @@ struct Count {
 
 // A vector, an array or a span of things that can be copied as bytes.
 template <class Range>
-using ElementOf = typename decltype(std::span(std::declval<Range&>()))::value_type;
+using ItemOf = typename decltype(std::span(std::declval<Range&>()))::value_type;
 template <class Range>
-concept HostArray = std::is_trivially_copyable_v<ElementOf<Range>>;
+concept HostArray = std::is_trivially_copyable_v<ItemOf<Range>>;
 
 // A borrowed callable, valid for one call of the function that takes it.
 template <class Result>
