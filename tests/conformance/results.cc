@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <fstream>
+#include <tuple>
 
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_split.h>
@@ -122,7 +123,7 @@ int bytes_of(const Register& value) { return (value.bits + 7) / 8; }
 }  // namespace
 
 std::vector<Batch> make_batches(std::vector<Case>& cases) {
-  std::ranges::stable_sort(cases, {}, &Case::samples);
+  std::ranges::sort(cases, {}, [](const Case& test) { return std::tie(test.samples, test.name); });
   std::vector<Batch> batches;
   for (Batch rest = cases; !rest.empty(); rest = rest.subspan(batches.back().size())) {
     std::size_t size = std::min(kBatchSize, rest.size());

@@ -10,12 +10,16 @@
 
 namespace ptxkit::sim {
 
-[[gnu::always_inline]] inline f32 approximate_exp2(f32 x) {
+// 2^x as `power * 2^whole`, for an `x` that is not huge.
+struct SplitPower {
+  f32 power;
+  s32 whole;
+};
+
+[[gnu::always_inline]] inline SplitPower split_exp2(f32 x) {
   constexpr f32 kRounder = 0x1.8p23f;  // adding it leaves the nearest integer in the low bits
-  const f32 above = x > -160.0f ? x : -160.0f;
-  const f32 bounded = above < 130.0f ? above : 130.0f;
-  const f32 shifted = bounded + kRounder;
-  const f32 fraction = bounded - (shifted - kRounder);
+  const f32 shifted = x + kRounder;
+  const f32 fraction = x - (shifted - kRounder);
   // The Taylor series of 2^fraction, for |fraction| <= 1/2.
   f32 power = 1.5252734e-5f;
   power = std::fma(power, fraction, 1.5403530e-4f);
@@ -25,9 +29,14 @@ namespace ptxkit::sim {
   power = std::fma(power, fraction, 2.4022651e-1f);
   power = std::fma(power, fraction, 6.9314718e-1f);
   power = std::fma(power, fraction, 1.0f);
+  return {power, static_cast<s32>(std::bit_cast<u32>(shifted) - std::bit_cast<u32>(kRounder))};
+}
+
+[[gnu::always_inline]] inline f32 approximate_exp2(f32 x) {
+  const f32 above = x > -160.0f ? x : -160.0f;
+  const auto [power, whole] = split_exp2(above < 130.0f ? above : 130.0f);
   // Two factors reach the subnormals and infinity. A true zero as the second spares the host a slow
   // underflow.
-  const s32 whole = std::bit_cast<s32>(shifted) - std::bit_cast<s32>(kRounder);
   const auto first = std::bit_cast<f32>(((whole >> 1) + 127) << 23);
   const auto second = std::bit_cast<f32>(whole < -150 ? 0 : (whole - (whole >> 1) + 127) << 23);
   return std::isnan(x) ? x : power * first * second;

@@ -18,6 +18,14 @@ f32 reciprocal(f32 a) { return 1 / a; }
 f32 root(f32 a) { return std::sqrt(a); }
 f32 reciprocal_root(f32 a) { return static_cast<f32>(1 / std::sqrt(f64{a})); }
 f32 power_of_two(f32 a) { return approximate_exp2(a); }
+
+// With no subnormal results, scaling is an addition to the exponent field. Subnormal operands give 1 anyway.
+u32 flushed_power_of_two(f32 a) {
+  const auto [power, whole] = split_exp2(a < 128.0f ? a : 128.0f);
+  const u32 result = a < -126.0f ? 0 : bits_of(power) + (static_cast<u32>(whole) << 23);
+  return std::isnan(a) ? kNanBits : result;
+}
+
 f32 logarithm(f32 a) { return approximate_log2(a); }
 
 f32 copy_sign(f32 sign, f32 magnitude) { return std::copysign(magnitude, sign); }
@@ -58,25 +66,25 @@ T to_integer(f32 a) {
   constexpr auto kLowest = static_cast<f32>(std::numeric_limits<T>::min());
   constexpr auto kPastHighest = static_cast<f32>(std::numeric_limits<T>::max());
   const f32 whole = kRound(a);
-  const auto inside = static_cast<T>((whole >= kLowest) & (whole < kPastHighest) ? whole : 0);
+  const auto inside = static_cast<T>(whole >= kLowest && whole < kPastHighest ? whole : 0);
   const T outside = whole > 0 ? std::numeric_limits<T>::max() : std::numeric_limits<T>::min();
-  return (whole < kLowest) | (whole >= kPastHighest) ? outside : inside;
+  return whole < kLowest || whole >= kPastHighest ? outside : inside;
 }
 
 template <f32 (*kFunction)(f32, f32)>
 f32 keeping_nan(f32 a, f32 b) {
   const f32 result = kFunction(a, b);
-  return std::isnan(a) | std::isnan(b) ? from_bits(kNanBits) : result;
+  return std::isunordered(a, b) ? from_bits(kNanBits) : result;
 }
 
 // Equal numbers differ at most in the sign of a zero.
 f32 minimum(f32 a, f32 b) {
   const u32 tie = a == b ? bits_of(b) : 0;
-  return from_bits(bits_of((a <= b) | std::isnan(b) ? a : b) | tie);
+  return from_bits(bits_of(a <= b || std::isnan(b) ? a : b) | tie);
 }
 f32 maximum(f32 a, f32 b) {
   const u32 tie = a == b ? bits_of(b) : ~0U;
-  return from_bits(bits_of((a >= b) | std::isnan(b) ? a : b) & tie);
+  return from_bits(bits_of(a >= b || std::isnan(b) ? a : b) & tie);
 }
 
 constexpr u32 kF16BiasGap = (127 - 15) << 23;
@@ -116,6 +124,20 @@ u32 on_halves(u32 a, u32 b) {
   return narrow_pair<kNarrow>(half(16), half(0));
 }
 
+// Compares both halves as integers, in which a NaN ranks lowest.
+template <Type kType>
+u32 larger_halves(u32 a, u32 b) {
+  const auto rank = [](u32 half) {
+    const u32 ordered = (half & 0xffff) ^ (0x8000 | (0x8000 - (half >> 15 & 1)));
+    return (half & 0x7fff) > static_cast<u32>(format_of(kType).largest() + 1) ? 0 : ordered;
+  };
+  const auto larger = [&](int shift) {
+    const u32 best = std::max(rank(a >> shift), rank(b >> shift));
+    return best == 0 ? 0x7fff : best ^ (0x8000 | (0x7fff + (best >> 15)));
+  };
+  return larger(16) << 16 | larger(0);
+}
+
 template <auto kFunction, auto kFlushed = kFunction>
 Handler map_f32(const Operation& operation) {
   return operation.ftz ? map<kFlushed, Finish::flush_to_zero>() : map<kFunction, Finish::canonical_nan>();
@@ -140,7 +162,8 @@ Handler find_for_f32(const Operation& operation) {
     case Op::rcp: return map_f32<reciprocal>(operation);
     case Op::sqrt: return map_f32<root>(operation);
     case Op::rsqrt: return map_f32<reciprocal_root>(operation);
-    case Op::ex2: return map_f32<power_of_two>(operation);
+    case Op::ex2:
+      return operation.ftz ? map<flushed_power_of_two>() : map<power_of_two, Finish::canonical_nan>();
     case Op::lg2: return map_f32<logarithm>(operation);
     case Op::copysign: return map<copy_sign>();
     case Op::abs: return operation.ftz ? nullptr : map<absolute>();
@@ -162,13 +185,13 @@ Handler find_for_f64(const Operation& operation) {
 }
 
 // A single half has anything in the upper one, so the same handlers serve it.
-template <u32 (*kWiden)(u32), u32 (*kNarrow)(u32)>
+template <Type kType, u32 (*kWiden)(u32), u32 (*kNarrow)(u32)>
 Handler find_for_halves(const Operation& operation) {
   if (operation.ftz || operation.keeps_nan) return nullptr;
   switch (operation.op) {
     case Op::add: return map<on_halves<add<f32>, kWiden, kNarrow>>();
     case Op::mul: return map<on_halves<multiply<f32>, kWiden, kNarrow>>();
-    case Op::max: return map<on_halves<maximum, kWiden, kNarrow>>();
+    case Op::max: return map<larger_halves<kType>>();
     default: return nullptr;
   }
 }
@@ -230,9 +253,9 @@ Handler find_vectorized_float(const Operation& operation) {
     case Type::f32: return find_for_f32(operation);
     case Type::f64: return find_for_f64(operation);
     case Type::f16:
-    case Type::f16x2: return find_for_halves<widen_f16, narrow_to_f16>(operation);
+    case Type::f16x2: return find_for_halves<Type::f16, widen_f16, narrow_to_f16>(operation);
     case Type::bf16:
-    case Type::bf16x2: return find_for_halves<widen_bf16, narrow_to_bf16>(operation);
+    case Type::bf16x2: return find_for_halves<Type::bf16, widen_bf16, narrow_to_bf16>(operation);
     default: return nullptr;
   }
 }
