@@ -10,6 +10,7 @@
 #include <ptxkit/runtime/gpu.h>
 
 #include "machine.h"
+#include "sanitizer/sanitizer.h"
 
 namespace ptxkit {
 namespace sim {
@@ -160,11 +161,13 @@ class Simulator final : public detail::ImmediateBackend {
                             per_sm * sm_count, ++launches_};
     Launch launch(environment, static_cast<Kernel&>(request.kernel).program, shape, request.arguments);
     launch.shared_bytes = request.signature.static_shared_bytes + request.dynamic_shared_bytes;
-    const std::size_t known = report_.findings.size();
+    std::vector<Finding> earlier = std::exchange(report_.findings, {});
     run_launch(launch, report_);
+    const std::vector<Finding> findings = std::exchange(report_.findings, std::move(earlier));
+    fold_findings(findings, report_.findings);
 
     std::string text;
-    for (const Finding& finding : std::span(report_.findings).subspan(known)) {
+    for (const Finding& finding : findings) {
       text += concat(text.empty() ? "" : "\n", to_string(finding));
     }
     return text.empty() ? absl::OkStatus() : absl::AbortedError(text);

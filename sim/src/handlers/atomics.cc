@@ -94,6 +94,7 @@ void update(Registers& registers, const Instruction& instruction, LaneMask mask)
     if (warp.observer != nullptr) {
       Access access = place.as_access(request);
       access.written = outcome.written;
+      access.first_in_line = turn;
       access.loaded = instruction.results();
       access.stored = instruction.sources().subspan(1, op == Mod::cas ? 2 * count : count);
       access.element_size = element_size;

@@ -137,7 +137,8 @@ class CountingObserver final : public Observer {
 
   // One instruction is one request, even if it comes as several accesses, as a matrix load does.
   u64 count_sectors(const Access& access) {
-    if (std::has_single_bit(access.mask)) return sectors_in(access.offsets[first_lane(access.mask)], access.size);
+    if (std::has_single_bit(access.mask))
+      return sectors_in(access.offsets[first_lane(access.mask)], access.size);
     if (access.is_contiguous && sectors_.empty())
       return sectors_in(access.offsets[0], u64{access.size} * kWarpSize);
     if (std::exchange(memory_, access.memory) != access.memory) sectors_.clear();

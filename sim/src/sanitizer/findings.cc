@@ -4,6 +4,8 @@
 
 #include <ptxkit/ptxir/detail/text.h>
 
+#include "sanitizer/sanitizer.h"
+
 namespace ptxkit::sim::sanitizer {
 namespace {
 
@@ -80,7 +82,7 @@ std::string identity_of(const Finding& finding) {
   std::string identity = concat(name_of(finding.kind), " ", finding.kernel);
   for (const Finding::Site& site : finding.sites) {
     identity += concat("\n", site.action, " ", site.code.ptx_file);
-    if (site.code.source.empty()) identity += concat(":", site.code.ptx_line);
+    if (site.code.source.empty()) identity += concat(":", site.code.ptx_line, " ", site.code.instruction);
     for (const SourceFrame& frame : site.code.source) identity += concat(" ", frame.file, ":", frame.line);
   }
   return identity;
@@ -147,10 +149,7 @@ Finding FindingLog::make_finding(Finding::Kind kind, const Example& example) con
 }
 
 void FindingLog::report(std::vector<Finding>& findings) const {
-  if (examples_.empty()) return;
-  std::map<std::string, std::size_t> places;
-  for (std::size_t i = 0; i < findings.size(); ++i) places.emplace(identity_of(findings[i]), i);
-
+  std::vector<Finding> all;
   std::set<u32> racing;
   for (const auto& [key, example] : examples_) {
     if (key.kind == Finding::Kind::race) {
@@ -158,15 +157,24 @@ void FindingLog::report(std::vector<Finding>& findings) const {
     } else if (racing.contains(key.instructions[1])) {
       continue;  // A read that races may or may not come before the first write; the race is the fault.
     }
-    Finding finding = make_finding(key.kind, example);
-    std::string identity = identity_of(finding);
-    if (const auto found = places.find(identity); found != places.end()) {
-      findings[found->second].count += finding.count;
-    } else if (findings.size() < kMaxFindings) {
-      places.emplace(std::move(identity), findings.size());
-      findings.push_back(std::move(finding));
-    }
+    all.push_back(make_finding(key.kind, example));
   }
+  fold_findings(all, findings);
 }
 
 }  // namespace ptxkit::sim::sanitizer
+
+void ptxkit::sim::fold_findings(std::span<const Finding> findings, std::vector<Finding>& list) {
+  if (findings.empty()) return;
+  std::map<std::string, std::size_t> places;
+  for (std::size_t i = 0; i < list.size(); ++i) places.emplace(sanitizer::identity_of(list[i]), i);
+  for (const Finding& finding : findings) {
+    std::string identity = sanitizer::identity_of(finding);
+    if (const auto found = places.find(identity); found != places.end()) {
+      list[found->second].count += finding.count;
+    } else if (list.size() < sanitizer::kMaxFindings) {
+      places.emplace(std::move(identity), list.size());
+      list.push_back(finding);
+    }
+  }
+}

@@ -47,7 +47,7 @@ class FindingLog {
   // Takes over what another host thread has found.
   void merge(FindingLog& other);
 
-  // Folds repeats on the same source lines, those from earlier launches included.
+  // Adds to `findings`, with repeats on the same source lines folded.
   void report(std::vector<Finding>& findings) const;
 
  private:

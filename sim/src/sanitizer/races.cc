@@ -82,7 +82,8 @@ class Checker {
       mask &= ~alike;
       if (writes && effect_.observes && !std::has_single_bit(alike)) {
         // The last in line has seen the others' updates, so it gets a newer record.
-        const LaneMask last = std::rotl(std::bit_floor(std::rotr(alike, access.first_in_line)), access.first_in_line);
+        const LaneMask last =
+            std::rotl(std::bit_floor(std::rotr(alike, access.first_in_line)), access.first_in_line);
         check_alike(alike & ~last, offsets[first], size);
         alike = last;
       }
@@ -175,7 +176,8 @@ class Checker {
     ByteMask racing = earlier.writes || access_.writes ? unordered : 0;
     if (earlier.writes && effect.is_strong()) racing &= earlier.is_observed ? 0 : ~observed;
     if (racing != 0) report(earlier, std::countr_zero(racing));
-    if (effect.observes) observed |= earlier.bytes & (follows_a_lane_of(earlier) ? earlier.bytes : ~unordered);
+    if (effect.observes)
+      observed |= earlier.bytes & (follows_a_lane_of(earlier) ? earlier.bytes : ~unordered);
   }
 
   // Lanes that read together all saw the same, so to follow one of them is enough.

@@ -13,4 +13,7 @@ namespace ptxkit::sim {
 // Unless `shares_steps`, it turns `WarpState::is_traced` off whenever it can.
 std::unique_ptr<Instrument> make_sanitizer(bool shares_steps);
 
+// Adds findings to a list, up to a limit. One on the same source lines as another only adds to its count.
+void fold_findings(std::span<const Finding> findings, std::vector<Finding>& list);
+
 }  // namespace ptxkit::sim

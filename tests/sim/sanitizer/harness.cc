@@ -55,10 +55,12 @@ SimulatorReport run_kernel(const std::string& ptx, const std::string& name, Shap
 }
 
 std::vector<Finding> findings_of_kernel(const std::string& ptx, const std::string& name, Shape shape) {
-  const std::vector<Finding> findings = run_kernel(ptx, name, shape, {.sanitize = true, .threads = 1}).findings;
+  const std::vector<Finding> findings =
+      run_kernel(ptx, name, shape, {.sanitize = true, .threads = 1}).findings;
   for (const int seed : {1, 2, 3}) {
     INFO("with seed and threads " << seed);
-    const SimulatorOptions options{.sanitize = true, .profile = seed == 3, .threads = seed, .schedule_seed = seed};
+    const SimulatorOptions options{
+        .sanitize = true, .profile = seed == 3, .threads = seed, .schedule_seed = seed};
     CHECK(outline_of(run_kernel(ptx, name, shape, options).findings) == outline_of(findings));
   }
   for (const Finding& finding : findings) UNSCOPED_INFO(to_string(finding));

@@ -8,8 +8,8 @@
 //   %data, %flag     the addresses of two buffers of zeros
 //   %fresh           the address of a buffer that nothing has written
 //   %s               the address of `tile`, 4096 bytes of shared memory
-//   %my_data, %my_fresh, %my_s   the same, plus 4 bytes for each thread before this one (in the block, for %s)
-//   signal           an `mbarrier`
+//   %my_data, %my_fresh, %my_s   the same, plus 4 bytes for each thread before this one (in the block, for
+//   %s) signal           an `mbarrier`
 #pragma once
 
 #include <string>
@@ -46,13 +46,15 @@ inline std::vector<Finding> findings_of(const std::string& body, Shape shape = {
 // "clean", or the kinds of the findings, such as "race" or "race uninitialized".
 std::string kinds_of(const std::vector<Finding>& findings);
 
-inline std::string verdict(const std::string& body, Shape shape = {}) { return kinds_of(findings_of(body, shape)); }
+inline std::string verdict(const std::string& body, Shape shape = {}) {
+  return kinds_of(findings_of(body, shape));
+}
 
-// `pattern` with `line` for each "...", so that a fault and its fix share their text.
+// `pattern` with `line` for each "$", so that a fault and its fix share their text.
 inline std::string with(const std::string& pattern, const std::string& line) {
   std::string text = pattern;
-  for (std::size_t at = 0; (at = text.find("...", at)) != std::string::npos; at += line.size()) {
-    text.replace(at, 3, line);
+  for (std::size_t at = 0; (at = text.find('$', at)) != std::string::npos; at += line.size()) {
+    text.replace(at, 1, line);
   }
   return text;
 }

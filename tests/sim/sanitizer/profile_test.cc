@@ -14,7 +14,8 @@ Counters counters_of(const std::string& body, Shape shape = {}) { return profile
 
 TEST_CASE("global traffic is 32 bytes for each sector of each request") {
   const auto read_bytes = [](int stride, const char* load) {
-    const Counters counters = counters_of(with("mad.wide.u32 %rd0, %t, ..., %data;", std::to_string(stride)) + load);
+    const Counters counters =
+        counters_of(with("mad.wide.u32 %rd0, %t, $, %data;", std::to_string(stride)) + load);
     CHECK(counters.global_write_bytes == 0);
     return counters.global_read_bytes;
   };
@@ -29,7 +30,8 @@ TEST_CASE("global traffic is 32 bytes for each sector of each request") {
   CHECK(read_bytes(400, "ld.global.u32 %r0, [%rd0];") == 1024);
   CHECK(read_bytes(8, "cp.async.ca.shared.global [%my_s], [%rd0], 4; cp.async.wait_all;") == 256);
 
-  const Counters scattered = counters_of("and.b32 %r0, %t, 3; mad.wide.u32 %rd0, %r0, 64, %data; st.u32 [%rd0], 0;");
+  const Counters scattered =
+      counters_of("and.b32 %r0, %t, 3; mad.wide.u32 %rd0, %r0, 64, %data; st.u32 [%rd0], 0;");
   CHECK(scattered.global_write_bytes == 128);
   CHECK(scattered.global_requested_bytes == 128);
   const Counters atomic = counters_of("atom.add.u32 %r0, [%data], 1; red.add.u32 [%data], 1;");
@@ -38,7 +40,8 @@ TEST_CASE("global traffic is 32 bytes for each sector of each request") {
 
 TEST_CASE("a bank conflict is an extra pass over shared memory") {
   const auto conflicts = [](int stride, const char* load, const char* index = "mov.u32 %r4, %t;") {
-    return counters_of(index + with("mad.lo.u32 %r4, %r4, ..., %s;", std::to_string(stride)) + load).bank_conflicts;
+    return counters_of(index + with("mad.lo.u32 %r4, %r4, $, %s;", std::to_string(stride)) + load)
+        .bank_conflicts;
   };
   const char* const word = "ld.shared.u32 %r0, [%r4];";
   CHECK(conflicts(0, word) == 0);
@@ -94,7 +97,8 @@ TEST_CASE("rows are source lines, and add up over launches") {
   const UntypedFunction function = value_of(device.load_ptx(ptx));
   const Buffer<u32> buffer = value_of(device.allocate<u32>(32));
   for (const u64 launches : {3, 1}) {
-    for (u64 i = 0; i < launches; ++i) REQUIRE_OK(function.launch({.grid = 1, .block = 32}, {buffer, buffer, buffer}));
+    for (u64 i = 0; i < launches; ++i)
+      REQUIRE_OK(function.launch({.grid = 1, .block = 32}, {buffer, buffer, buffer}));
     const Profile profile = value_of(take_report(device)).profile.value();
     CHECK(profile.launches == launches);
     REQUIRE(profile.kernels.size() == 1);

@@ -5,7 +5,7 @@ namespace {
 
 // Each thread writes its word, and reads that of thread `t ^ distance`.
 std::string exchange_with(int distance) {
-  return "st.shared.u32 [%my_s], %t; ... xor.b32 %r0, %my_s, " + std::to_string(4 * distance) +
+  return "st.shared.u32 [%my_s], %t; $ xor.b32 %r0, %my_s, " + std::to_string(4 * distance) +
          "; ld.shared.u32 %r1, [%r0];";
 }
 
@@ -28,7 +28,8 @@ TEST_CASE("lockstep, shuffles and votes order nothing") {
 }
 
 TEST_CASE("a barrier orders only those that take part") {
-  const std::string halves = "setp.lt.u32 %p0, %t, 16; selp.b32 %r2, 0xffff, 0xffff0000, %p0; bar.warp.sync %r2;";
+  const std::string halves =
+      "setp.lt.u32 %p0, %t, 16; selp.b32 %r2, 0xffff, 0xffff0000, %p0; bar.warp.sync %r2;";
   CHECK(verdict(with(exchange_with(8), halves)) == "clean");
   CHECK(verdict(with(exchange_with(16), halves)) == "race");
 
@@ -42,7 +43,7 @@ TEST_CASE("order passes from one barrier to the next") {
     shr.u32 %r0, %t, 5; setp.eq.u32 %p0, %r0, 0; setp.eq.u32 %p1, %r0, 1; setp.eq.u32 %p2, %r0, 2;
     @%first st.shared.u32 [%s], 1;
     @%p0 bar.arrive 1, 64;
-    ...
+    $
     @%p2 bar.sync 2, 64;
     @%p2 ld.shared.u32 %r1, [%s];)";
   CHECK(verdict(with(relay, "@%p1 bar.sync 1, 64; @%p1 bar.arrive 2, 64;"), {.block = 96}) == "clean");
@@ -55,11 +56,12 @@ TEST_CASE("a thread that exits has arrived at its block's barriers") {
 }
 
 TEST_CASE("races are judged byte by byte") {
-  const std::string store = "cvt.u64.u32 %rd0, %i; add.u64 %rd0, %rd0, %data; st.global.u8 [%rd0], 1; ...";
+  const std::string store = "cvt.u64.u32 %rd0, %i; add.u64 %rd0, %rd0, %data; st.global.u8 [%rd0], 1; $";
   CHECK(verdict(with(store, "ld.global.u8 %r0, [%rd0];"), {.grid = 5, .block = 7}) == "clean");
   CHECK(verdict(with(store, "ld.global.u8 %r0, [%rd0+1];"), {.grid = 2, .block = 1}) == "race");
 
-  const std::string vectors = "mad.wide.u32 %rd0, %i, 16, %data; st.global.v4.u32 [%rd0], {%t, %t, %t, %t}; ...";
+  const std::string vectors =
+      "mad.wide.u32 %rd0, %i, 16, %data; st.global.v4.u32 [%rd0], {%t, %t, %t, %t}; $";
   CHECK(verdict(with(vectors, "ld.global.u8 %r0, [%rd0+15];"), {.grid = 3}) == "clean");
   CHECK(verdict(with(vectors, "ld.global.u8 %r0, [%rd0+16];"), {.grid = 3}) == "race");
 }
@@ -109,18 +111,20 @@ constexpr Pair kPairs[] = {{"one warp", {.second = 5}, 0},
 
 std::string message_passing(const std::string& send, const std::string& poll, const std::string& then = "") {
   return "@!%first bra receive; st.global.u32 [%data], 42; " + send +
-         " exit; receive: @!%second exit; wait: " + poll + " setp.eq.u32 %p0, %r0, 0; @%p0 bra wait; " + then +
-         " ld.global.u32 %r1, [%data];";
+         " exit; receive: @!%second exit; wait: " + poll + " setp.eq.u32 %p0, %r0, 0; @%p0 bra wait; " +
+         then + " ld.global.u32 %r1, [%data];";
 }
 
 TEST_CASE("message passing needs a scope that holds both threads, at every step") {
   const std::string patterns[] = {
-      message_passing("st.release.....u32 [%flag], 1;", "ld.acquire.....u32 %r0, [%flag];"),
-      message_passing("st.release.....u32 [%flag], 1;", "ld.acquire.gpu.u32 %r0, [%flag];"),
-      message_passing("red.release.gpu.add.u32 [%flag], 1;", "atom.acquire.....or.b32 %r0, [%flag], 0;"),
-      message_passing("fence.acq_rel....; st.volatile.u32 [%flag], 1;", "ld.acquire.gpu.u32 %r0, [%flag];"),
-      message_passing("membar.gl; st.volatile.u32 [%flag], 1;", "ld.volatile.u32 %r0, [%flag];", "fence.sc....;"),
-      message_passing("membar.gl; st.relaxed.....u32 [%flag], 1;", "ld.relaxed.gpu.u32 %r0, [%flag];", "membar.gl;"),
+      message_passing("st.release.$.u32 [%flag], 1;", "ld.acquire.$.u32 %r0, [%flag];"),
+      message_passing("st.release.$.u32 [%flag], 1;", "ld.acquire.gpu.u32 %r0, [%flag];"),
+      message_passing("red.release.gpu.add.u32 [%flag], 1;", "atom.acquire.$.or.b32 %r0, [%flag], 0;"),
+      message_passing("fence.acq_rel.$; st.volatile.u32 [%flag], 1;", "ld.acquire.gpu.u32 %r0, [%flag];"),
+      message_passing("membar.gl; st.volatile.u32 [%flag], 1;", "ld.volatile.u32 %r0, [%flag];",
+                      "fence.sc.$;"),
+      message_passing("membar.gl; st.relaxed.$.u32 [%flag], 1;", "ld.relaxed.gpu.u32 %r0, [%flag];",
+                      "membar.gl;"),
   };
   for (const Pair& pair : kPairs) {
     for (int scope = 0; scope < 4; ++scope) {
@@ -156,7 +160,7 @@ TEST_CASE("a fence speaks for other threads only after a barrier") {
   const std::string body = R"(
     setp.ne.u32 %p0, %b, 0; @%p0 bra receive;
     st.global.u32 [%my_data], 1;
-    ...
+    $
     @%first st.release.gpu.u32 [%flag], 1;
     exit;
     receive: ld.acquire.gpu.u32 %r0, [%flag]; setp.eq.u32 %p0, %r0, 0; @%p0 bra receive;
@@ -172,7 +176,7 @@ TEST_CASE("updates continue a release sequence, and stores end it") {
     @%first st.release.gpu.u32 [%flag], 1;
     @%first exit;
     wait: ld.relaxed.gpu.u32 %r0, [%flag]; setp.ne.u32 %p0, %r0, %b; @%p0 bra wait;
-    @%second ...
+    @%second $
     @%second exit;
     ld.acquire.gpu.u32 %r0, [%flag];
     ld.global.u32 %r1, [%data];)";
@@ -182,7 +186,7 @@ TEST_CASE("updates continue a release sequence, and stores end it") {
 
 TEST_CASE("a reduction begins no acquire pattern") {
   const std::string send = "st.release.gpu.u32 [%flag+4], 1; st.relaxed.gpu.u32 [%flag], 1;";
-  const std::string body = message_passing(send, "ld.relaxed.gpu.u32 %r0, [%flag];", "... membar.gl;");
+  const std::string body = message_passing(send, "ld.relaxed.gpu.u32 %r0, [%flag];", "$ membar.gl;");
   CHECK(verdict(with(body, "atom.add.u32 %r2, [%flag+4], 1;"), {.grid = 2, .second = 32}) == "clean");
   CHECK(verdict(with(body, "red.add.u32 [%flag+4], 1;"), {.grid = 2, .second = 32}) == "race");
 }
@@ -200,7 +204,7 @@ TEST_CASE("whoever has seen all updates of a counter may reset it, but learns no
   const std::string body = R"(
     red.add.u32 [%data], 1;
     atom.add.u32 %r0, [%flag], 1; setp.eq.u32 %p0, %r0, 199;
-    @%p0 st.global.u32 [...], 0;)";
+    @%p0 st.global.u32 [$], 0;)";
   CHECK(verdict(with(body, "%flag"), {.grid = 100, .block = 2}) == "clean");
   CHECK(verdict(with(body, "%data"), {.grid = 100, .block = 2}) == "race");
 }
@@ -208,7 +212,7 @@ TEST_CASE("whoever has seen all updates of a counter may reset it, but learns no
 TEST_CASE("a flag that a thread has seen may be read plainly") {
   const std::string body = R"(
     @%first st.relaxed.gpu.u32 [%flag], 1;
-    wait: ... setp.eq.u32 %p0, %r0, 0; @%p0 bra wait;
+    wait: $ setp.eq.u32 %p0, %r0, 0; @%p0 bra wait;
     ld.global.u32 %r1, [%flag];)";
   CHECK(verdict(with(body, "ld.relaxed.gpu.u32 %r0, [%flag];"), {.grid = 6, .block = 96}) == "clean");
   CHECK(verdict(with(body, "mov.u32 %r0, 1;"), {.grid = 6, .block = 96}) == "race");
@@ -219,7 +223,7 @@ TEST_CASE("a lock passes through every thread") {
     lock: atom.cas.b32 %r0, [%flag], 0, 1; setp.ne.u32 %p0, %r0, 0; @%p0 bra lock;
     membar.gl;
     ld.global.u32 %r1, [%data]; add.u32 %r1, %r1, 1; st.global.u32 [%data], %r1;
-    ...
+    $
     atom.exch.b32 %r0, [%flag], 0;)";
   CHECK(verdict(with(body, "membar.gl;"), {.grid = 6, .block = 40}) == "clean");
   CHECK(verdict(with(body, "membar.cta;"), {.grid = 6, .block = 40}) == "race");
@@ -229,11 +233,13 @@ TEST_CASE("a cluster barrier orders distributed shared memory") {
   const std::string body = R"(
     barrier.cluster.arrive; barrier.cluster.wait;
     st.shared.u32 [%my_s], %t;
-    ...
+    $
     mov.u32 %r0, %cluster_ctarank; xor.b32 %r0, %r0, 1; mapa.shared::cluster.u32 %r1, %my_s, %r0;
     ld.shared::cluster.u32 %r2, [%r1];
     barrier.cluster.arrive; barrier.cluster.wait;)";
-  const auto judge = [&](const char* line) { return verdict(with(body, line), {.grid = 4, .block = 64, .cluster = 2}); };
+  const auto judge = [&](const char* line) {
+    return verdict(with(body, line), {.grid = 4, .block = 64, .cluster = 2});
+  };
   CHECK(judge("bar.sync 0;") == "race");
   CHECK(judge("barrier.cluster.arrive; barrier.cluster.wait;") == "clean");
   CHECK(judge("barrier.cluster.arrive.relaxed; barrier.cluster.wait;") == "race");
@@ -241,8 +247,9 @@ TEST_CASE("a cluster barrier orders distributed shared memory") {
   CHECK(judge("barrier.cluster.arrive; st.shared.u32 [%my_s], 0; barrier.cluster.wait;") == "race");
 }
 
-const std::string kInitSignal = "@%first mbarrier.init.shared.b64 [signal], ...; bar.sync 0;";
-const std::string kAwaitSignal = "wait: mbarrier.try_wait.parity.shared.b64 %p0, [signal], 0; @!%p0 bra wait;";
+const std::string kInitSignal = "@%first mbarrier.init.shared.b64 [signal], $; bar.sync 0;";
+const std::string kAwaitSignal =
+    "wait: mbarrier.try_wait.parity.shared.b64 %p0, [signal], 0; @!%p0 bra wait;";
 
 TEST_CASE("an mbarrier orders what came before each arrival") {
   const std::string body = with(kInitSignal, "64") + exchange_with(32);
@@ -259,7 +266,7 @@ TEST_CASE("a copy lasts until its own thread waits for it") {
   const std::string body = kCopy + R"(cp.async.commit_group;
     cp.async.ca.shared.global [%my_s+1024], [%my_data], 4; cp.async.commit_group;
     xor.b32 %r0, %my_s, 4;
-    ...
+    $
     cp.async.wait_all;)";
   CHECK(verdict(with(body, "ld.shared.u32 %r1, [%my_s];")) == "race");
   CHECK(verdict(with(body, "bar.sync 0; ld.shared.u32 %r1, [%my_s];")) == "race");
@@ -272,14 +279,16 @@ TEST_CASE("a copy lasts until its own thread waits for it") {
 }
 
 TEST_CASE("a copy may overwrite a tile as soon as it is issued") {
-  const std::string body = with(exchange_with(32), "bar.sync 0;") + "..." + kCopy + "bar.sync 0; cp.async.wait_all;";
+  const std::string body =
+      with(exchange_with(32), "bar.sync 0;") + "$" + kCopy + "bar.sync 0; cp.async.wait_all;";
   CHECK(verdict(with(body, ""), {.block = 64}) == "race");
   CHECK(verdict(with(body, "bar.sync 0;"), {.block = 64}) == "clean");
 }
 
 TEST_CASE("copies complete through an mbarrier") {
   const std::string read = "xor.b32 %r0, %my_s, 128; ld.shared.u32 %r1, [%r0];";
-  const std::string plain = with(kInitSignal, "64") + kCopy + "cp.async.mbarrier.arrive.noinc.shared.b64 [signal];";
+  const std::string plain =
+      with(kInitSignal, "64") + kCopy + "cp.async.mbarrier.arrive.noinc.shared.b64 [signal];";
   const std::string bulk = with(kInitSignal, "1") + R"(
     @%first mbarrier.arrive.expect_tx.shared.b64 _, [signal], 256;
     @%first cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%s], [%data], 256, [signal];)";
@@ -294,7 +303,7 @@ TEST_CASE("a bulk store reads its source until it is waited for") {
     st.shared.u32 [%my_s], %t; fence.proxy.async; bar.sync 0;
     @%first cp.async.bulk.global.shared::cta.bulk_group [%fresh], [%s], 128;
     cp.async.bulk.commit_group;
-    ...
+    $
     bar.sync 0; st.shared.u32 [%my_s], 0; cp.async.bulk.wait_group 0;)";
   CHECK(verdict(with(body, "")) == "race");
   CHECK(verdict(with(body, "cp.async.bulk.wait_group.read 0;")) == "clean");

@@ -14,11 +14,15 @@ std::string complaint(const std::string& body, Shape shape = {}) {
 }
 
 TEST_CASE("an undefined value is reported with its origin") {
-  CHECK_THAT(complaint("ld.global.u32 %r1, [%my_fresh+8];" + kStore), Mentions("byte 8 of") && Mentions("'fresh'"));
-  CHECK_THAT(complaint("ld.shared.u32 %r1, [%my_s+20];" + kStore), Mentions("byte 20 of") && Mentions("'tile'"));
-  CHECK_THAT(complaint(".local .b32 stack[4]; ld.local.u32 %r1, [stack];" + kStore), Mentions("local memory"));
+  CHECK_THAT(complaint("ld.global.u32 %r1, [%my_fresh+8];" + kStore),
+             Mentions("byte 8 of") && Mentions("'fresh'"));
+  CHECK_THAT(complaint("ld.shared.u32 %r1, [%my_s+20];" + kStore),
+             Mentions("byte 20 of") && Mentions("'tile'"));
+  CHECK_THAT(complaint(".local .b32 stack[4]; ld.local.u32 %r1, [stack];" + kStore),
+             Mentions("local memory"));
   CHECK_THAT(complaint("@!%second mov.u32 %r1, 1;" + kStore), Mentions("register"));
-  CHECK_THAT(complaint("shfl.sync.down.b32 %r1, %t, 1, 31, -1;" + kStore, {.block = 20}), Mentions("lane 20"));
+  CHECK_THAT(complaint("shfl.sync.down.b32 %r1, %t, 1, 31, -1;" + kStore, {.block = 20}),
+             Mentions("lane 20"));
 }
 
 TEST_CASE("an undefined value is reported only once it matters") {
@@ -58,29 +62,31 @@ TEST_CASE("padding may be moved, masked and selected away") {
     const char* clean;
     const char* faulty;
   } cases[] = {
-      {"and.b32 %r1, %r0, ...;", "0xffff", "0x1ffff"},
-      {"or.b32 %r1, %r0, ...;", "0xffff0000", "0x7fff0000"},
-      {"lop3.b32 %r1, %r0, %t, 0xffff, ...;", "0xe4", "0xd8"},
-      {"shl.b32 %r1, %r0, ...;", "16", "15"},
-      {"shf.l.wrap.b32 %r1, %t, %r0, ...;", "16", "8"},
-      {"bfe.u32 %r1, %r0, 8, ...;", "8", "9"},
-      {"bfi.b32 %r1, %t, %r0, 16, ...;", "16", "15"},
-      {"prmt.b32 %r1, %r0, %t, ...;", "0x4510", "0x4520"},
-      {"mov.b32 {%h0, %h1}, %r0; mov.b32 %r1, {%h0, ...};", "%h0", "%h1"},
-      {"mov.b64 %rd0, {%t, %r0}; shr.u64 %rd0, %rd0, ...; cvt.u32.u64 %r1, %rd0;", "16", "17"},
-      {"cvt.s32.... %r1, %r0;", "s16", "s32"},
-      {"setp.lt.u32 %p0, %t, ...; selp.b32 %r1, %t, %r0, %p0;", "32", "31"},
-      {"add.u32 %r1, %r0, %t; and.b32 %r1, %r1, ...;", "0xffff", "0x80000000"},
-      {"mul.lo.u32 %r1, %r0, ...;", "0", "3"},
-      {"setp.eq.u32 %p0, %r0, ...; selp.b32 %r1, 1, 2, %p0;", "8", "7"},
-      {"setp.gt.u32 %p1, %t, ...; setp.lt.and.s32 %p0, %r0, 9, %p1; selp.b32 %r1, 1, 2, %p0;", "31", "30"},
-      {"setp.gt.u32 %p1, %t, ...; setp.lt.s32 %p0, %r0, 9; and.pred %p0, %p0, %p1; selp.b32 %r1, 1, 2, %p0;", "31", "30"},
-      {"add.f16x2 %r2, %r0, %r0; mov.b32 {%h0, %h1}, %r2; cvt.f32.f16 %r1, ...;", "%h0", "%h1"},
-      {"cvt.rn.f16x2.f32 %r2, %r0, %t; and.b32 %r1, %r2, ...;", "0xffff", "0x10000"},
-      {"ld.shared.v2.u16 {%h0, %h1}, [%my_s]; cvt.u32.u16 %r1, ...;", "%h0", "%h1"},
-      {"ld.shared.... %r2, [%my_s+2]; shr.u32 %r1, %r2, 8;", "u8", "s8"},
+      {"and.b32 %r1, %r0, $;", "0xffff", "0x1ffff"},
+      {"or.b32 %r1, %r0, $;", "0xffff0000", "0x7fff0000"},
+      {"lop3.b32 %r1, %r0, %t, 0xffff, $;", "0xe4", "0xd8"},
+      {"shl.b32 %r1, %r0, $;", "16", "15"},
+      {"shf.l.wrap.b32 %r1, %t, %r0, $;", "16", "8"},
+      {"bfe.u32 %r1, %r0, 8, $;", "8", "9"},
+      {"bfi.b32 %r1, %t, %r0, 16, $;", "16", "15"},
+      {"prmt.b32 %r1, %r0, %t, $;", "0x4510", "0x4520"},
+      {"mov.b32 {%h0, %h1}, %r0; mov.b32 %r1, {%h0, $};", "%h0", "%h1"},
+      {"mov.b64 %rd0, {%t, %r0}; shr.u64 %rd0, %rd0, $; cvt.u32.u64 %r1, %rd0;", "16", "17"},
+      {"cvt.s32.$ %r1, %r0;", "s16", "s32"},
+      {"setp.lt.u32 %p0, %t, $; selp.b32 %r1, %t, %r0, %p0;", "32", "31"},
+      {"add.u32 %r1, %r0, %t; and.b32 %r1, %r1, $;", "0xffff", "0x80000000"},
+      {"mul.lo.u32 %r1, %r0, $;", "0", "3"},
+      {"setp.eq.u32 %p0, %r0, $; selp.b32 %r1, 1, 2, %p0;", "8", "7"},
+      {"setp.gt.u32 %p1, %t, $; setp.lt.and.s32 %p0, %r0, 9, %p1; selp.b32 %r1, 1, 2, %p0;", "31", "30"},
+      {"setp.gt.u32 %p1, %t, $; setp.lt.s32 %p0, %r0, 9; and.pred %p0, %p0, %p1; selp.b32 %r1, 1, 2, %p0;",
+       "31", "30"},
+      {"add.f16x2 %r2, %r0, %r0; mov.b32 {%h0, %h1}, %r2; cvt.f32.f16 %r1, $;", "%h0", "%h1"},
+      {"cvt.rn.f16x2.f32 %r2, %r0, %t; and.b32 %r1, %r2, $;", "0xffff", "0x10000"},
+      {"ld.shared.v2.u16 {%h0, %h1}, [%my_s]; cvt.u32.u16 %r1, $;", "%h0", "%h1"},
+      {"ld.shared.$ %r2, [%my_s+2]; shr.u32 %r1, %r2, 8;", "u8", "s8"},
       {"selp.b32 %r2, %r0, 0, %second; setp.lt.s32 %p0, %r2, 0; vote.sync.ballot.b32 %r2, %p0, -1;"
-       "and.b32 %r1, %r2, ...;", "0xfffffffd", "2"},
+       "and.b32 %r1, %r2, $;",
+       "0xfffffffd", "2"},
   };
   for (const auto& [pattern, clean, faulty] : cases) {
     INFO(pattern);
@@ -99,10 +105,11 @@ TEST_CASE("values keep their state through calls") {
     { .param .b32 a, b, result;
       st.param.b32 [a], %r0; st.param.b32 [b], %t;
       call (result), pick, (a, b);
-      ld.param.b32 %r1, [result]; })" + kStore);
+      ld.param.b32 %r1, [result]; })" +
+                                  kStore);
   ptx.insert(ptx.find(".entry"), R"(.func (.param .b32 out) pick(.param .b32 x, .param .b32 y) {
     .reg .b32 %x, %y;
-    ld.param.b32 %x, [x]; ld.param.b32 %y, [y]; st.param.b32 [out], ...; ret;
+    ld.param.b32 %x, [x]; ld.param.b32 %y, [y]; st.param.b32 [out], $; ret;
   }
   )");
   CHECK(kinds_of(findings_of_kernel(with(ptx, "%y"), "k", {})) == "clean");
@@ -112,13 +119,15 @@ TEST_CASE("values keep their state through calls") {
 TEST_CASE("an atomic update needs a start value, unless it replaces it") {
   CHECK(verdict("red.add.u32 [%fresh], 1;") == "uninitialized");
   CHECK(verdict("atom.exch.b32 %r0, [%my_fresh], 1; ld.global.u32 %r1, [%my_fresh];" + kStore) == "clean");
-  const std::string histogram = "... bar.sync 0; red.shared.add.u32 [%s], 1; bar.sync 0; ld.shared.u32 %r1, [%s];";
+  const std::string histogram =
+      "$ bar.sync 0; red.shared.add.u32 [%s], 1; bar.sync 0; ld.shared.u32 %r1, [%s];";
   CHECK(verdict(with(histogram, "") + kStore) == "uninitialized");
   CHECK(verdict(with(histogram, "st.shared.u32 [%my_s], 0;") + kStore) == "clean");
 }
 
 TEST_CASE("an asynchronous copy carries definedness, and defines its zeros") {
-  const std::string body = "cp.async.ca.shared.global [%my_s], ...; cp.async.wait_all; ld.shared.u32 %r1, [%my_s];";
+  const std::string body =
+      "cp.async.ca.shared.global [%my_s], $; cp.async.wait_all; ld.shared.u32 %r1, [%my_s];";
   CHECK(verdict(with(body, "[%my_data], 4") + kStore) == "clean");
   CHECK(verdict(with(body, "[%my_fresh], 4, 0") + kStore) == "clean");
   CHECK_THAT(complaint(with(body, "[%my_fresh], 4, 1") + kStore), Mentions("'fresh'"));
@@ -130,7 +139,7 @@ TEST_CASE("rows and columns of padding spoil only their own part of a matrix pro
     st.shared.u32 [%my_s], 0; setp.lt.u32 %p0, %t, 16; @%p0 st.shared.u32 [%my_s+256], 0; bar.sync 0;
     and.b32 %r2, %t, 15; mad.lo.u32 %r2, %r2, 16, %s;
     ldmatrix.sync.aligned.m8n8.x2.shared.b16 {%r3, %r4}, [%r2];
-    ldmatrix.sync.aligned.m8n8.x1....shared.b16 {%r5}, [%r2+256];
+    ldmatrix.sync.aligned.m8n8.x1$.shared.b16 {%r5}, [%r2+256];
     mov.b32 %r6, 0;
     mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%r8, %r9, %r10, %r11}, {%r3, %r4}, {%r5}, {%r6, %r6, %r6, %r6};
     and.b32 %r2, %t, 3; setp.lt.u32 %p1, %r2, 2;)";
@@ -149,7 +158,8 @@ TEST_CASE("each block's shared memory starts undefined") {
 TEST_CASE("the host's copies and fills define memory, and copies on the device carry the state") {
   const Device device = value_of(simulator({.sanitize = true}));
   const Stream stream = device.default_stream();
-  const UntypedFunction copy = value_of(device.load_ptx(kernel_around("ld.global.u32 %r1, [%my_fresh];" + kStore)));
+  const UntypedFunction copy =
+      value_of(device.load_ptx(kernel_around("ld.global.u32 %r1, [%my_fresh];" + kStore)));
   const Buffer<u32> out = value_of(device.allocate<u32>(32));
   const auto can_read = [&](const Buffer<u32>& buffer, int words) {
     REQUIRE_OK(copy.launch({.grid = 1, .block = words}, {out, out, buffer}));
