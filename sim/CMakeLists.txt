@@ -9,6 +9,8 @@ ptxkit_add_library(sim OPTIMIZE 1
     src/alu/vectorized_float.cc
     src/alu/vectorized_integer.cc
     src/cluster.cc
+    src/decode/calls.cc
+    src/decode/emitter.cc
     src/decode/flow_graph.cc
     src/decode/link.cc
     src/decode/lower.cc

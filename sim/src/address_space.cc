@@ -44,8 +44,8 @@ absl::StatusOr<Allocation*> GlobalMemory::allocate(u64 size, std::string name) {
   auto allocation = std::make_unique<Allocation>();
   allocation->bytes = allocate_bytes(size);
   if (!allocation->bytes) {
-    return absl::ResourceExhaustedError(detail::concat(
-        "the host is out of memory: it refused the simulator ", size, " bytes; use smaller arrays"));
+    return absl::ResourceExhaustedError(detail::concat("the host is out of memory: it refused the simulator ",
+                                                       size, " bytes; use smaller arrays"));
   }
   if (spare_windows_.empty()) add_windows(1024);
   const u64 window = spare_windows_.front();

@@ -10,6 +10,9 @@ namespace {
 // A cluster whose threads keep signalling each other still lets others run after this many rounds.
 constexpr int kRoundsInATurn = 256;
 
+// Only a timeout can end a wait for an `mbarrier` that nothing signals. It gets this many rounds to do so.
+constexpr u64 kRoundsForATimeout = 1 << 16;
+
 u64 mix_bytes(u64 hash, const std::byte* bytes, u64 size) {
   for (u64 offset = 0; offset + sizeof(u64) <= size; offset += sizeof(u64)) {
     hash = mix(hash, *reinterpret_cast<const u64*>(bytes + offset));
@@ -18,7 +21,8 @@ u64 mix_bytes(u64 hash, const std::byte* bytes, u64 size) {
 }
 
 u64 fingerprint_of(const Path& path) {
-  u64 hash = mix(reinterpret_cast<std::uintptr_t>(path.next), u64{path.lanes} << 8 | static_cast<u8>(path.state));
+  u64 hash =
+      mix(reinterpret_cast<std::uintptr_t>(path.next), u64{path.lanes} << 8 | static_cast<u8>(path.state));
   for (const Frame* frame = path.frame; frame != nullptr; frame = frame->caller) {
     hash = mix(hash, reinterpret_cast<std::uintptr_t>(frame->call));
     hash = mix_bytes(hash, frame->registers.get(), frame->routine.register_bytes);
@@ -87,7 +91,8 @@ void fail_as_stuck(Cluster& cluster) {
       if (fail_if_split(*warp)) return;
     }
   }
-  cluster.fail(Finding::Kind::deadlock, "every thread that has not exited waits at a barrier that cannot complete",
+  cluster.fail(Finding::Kind::deadlock,
+               "every thread that has not exited waits at a barrier that cannot complete",
                cluster.waiting_sites());
 }
 
@@ -155,7 +160,7 @@ void Cluster::reset(u64 cluster_index) {
 Cluster::Outcome Cluster::run() {
   for (int round = 1;; ++round) {
     const u64 earlier_activity = activity;
-    has_computed = false;
+    this_round = {};
     run_round(*this);
     if (has_failed) return Outcome::failed;
     if (live_threads == 0) {
@@ -167,8 +172,14 @@ Cluster::Outcome Cluster::run() {
       return Outcome::failed;
     }
     const bool was_active = activity != earlier_activity;
-    idle_rounds = was_active || has_computed ? 0 : idle_rounds + 1;
-    if (!was_active || round == kRoundsInATurn) return Outcome::yielded;
+    idle_rounds = was_active || this_round.has_computed ? 0 : idle_rounds + 1;
+    if (idle_rounds != 0 && this_round.has_polled_mbarrier && !this_round.has_polled_memory) {
+      if (idle_rounds < kRoundsForATimeout) continue;
+      fail(Finding::Kind::deadlock,
+           "threads wait for a phase of an mbarrier that no arrival or copy will complete", waiting_sites());
+      return Outcome::failed;
+    }
+    if (!was_active || round >= kRoundsInATurn) return Outcome::yielded;
   }
 }
 

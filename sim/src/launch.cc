@@ -19,8 +19,8 @@ std::string ptx_place(const CodeLocation& code) {
 }
 
 std::string site_text(const Finding::Site& site, const std::string& kernel) {
-  std::string text = concat("\n  ", site.action, ": thread ", point_text(site.thread), " of block ",
-                            point_text(site.block));
+  std::string text =
+      concat("\n  ", site.action, ": thread ", point_text(site.thread), " of block ", point_text(site.block));
   if (site.code.function != kernel) text += concat(", in ", site.code.function);
   for (const SourceFrame& frame : site.code.source) {
     text += concat(&frame == site.code.source.data() ? "\n    at " : "\n    inlined at ", frame_text(frame));

@@ -90,7 +90,9 @@ struct Warp : WarpState {
   [[nodiscard]] Block& home() const;
   [[nodiscard]] Frame& current_frame() const { return static_cast<Frame&>(*frame); }
   [[nodiscard]] std::span<Path> paths() { return {parked.data(), parked_count}; }
-  [[nodiscard]] Registers registers_of(const Frame& other) const { return {{other.registers.get(), banks[1]}}; }
+  [[nodiscard]] Registers registers_of(const Frame& other) const {
+    return {{other.registers.get(), banks[1]}};
+  }
 
   // Takes the lanes of `path` out of the running ones.
   void park(const Path& path);
@@ -107,7 +109,8 @@ struct Warp : WarpState {
 
   // Pays for a turn of a loop or a return. True if that was one too many, and the lanes must yield.
   [[nodiscard]] bool burn_fuel() {
-    if (--fuel > 0) [[likely]] return false;
+    if (--fuel > 0) [[likely]]
+      return false;
     refuel();
     return true;
   }
@@ -215,7 +218,7 @@ struct Cluster {
   u64 index = 0;
   Dim3 id;
   std::vector<std::unique_ptr<Block>> blocks;
-  std::vector<Warp*> warps;  // of all blocks, in the order of their turns
+  std::vector<Warp*> warps;                       // of all blocks, in the order of their turns
   std::vector<std::vector<Frame*>> spare_frames;  // by routine
   std::vector<std::unique_ptr<Frame>> frames;
 
@@ -228,7 +231,11 @@ struct Cluster {
   u64 clock_reads = 0;
   u64 activity = 0;  // counts what may end a wait within the cluster
   u64 idle_rounds = 0;
-  bool has_computed = false;  // in this round, a loop yielded without a sign of waiting
+  struct {
+    bool has_computed = false;  // a loop yielded without a sign of waiting
+    bool has_polled_memory = false;
+    bool has_polled_mbarrier = false;
+  } this_round;
   bool wrote_global = false;
   bool has_failed = false;
 };

@@ -27,11 +27,12 @@ class StallWatch {
  private:
   // A loop that counts its tries never repeats its state, so it is given up on after millions of them.
   static constexpr u64 kHopelessRounds = u64{1} << 21;
+  static constexpr u64 kTurnsOfGrace = 16;
   static constexpr u64 kLongestCycle = 6;
 
   // A fingerprint is dear, so they are taken ever more seldom.
   void look_for_cycle(const Cluster& cluster) {
-    ++turns_;
+    if (++turns_ < kTurnsOfGrace) return;
     const u64 since_sample = turns_ - std::bit_floor(turns_);
     if (since_sample == 0) {
       sample_ = cluster.fingerprint();
@@ -177,7 +178,8 @@ class Worker {
     bool all_stalled = true;
     for (Resident& resident : residents_) all_stalled &= resident.watch.is_stalled(*resident.cluster, epoch);
     if (!all_stalled) return;
-    if (!dispatcher_.note_stall(number_, epoch)) return std::this_thread::sleep_for(std::chrono::microseconds(50));
+    if (!dispatcher_.note_stall(number_, epoch))
+      return std::this_thread::sleep_for(std::chrono::microseconds(50));
 
     Cluster& cluster = *residents_.front().cluster;
     std::string message = "threads loop without end: they wait for a change that no running thread will make";

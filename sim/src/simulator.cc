@@ -73,7 +73,8 @@ class Simulator final : public detail::ImmediateBackend {
     program.text = source.text;
     program.origin = source.origin;
     const std::lock_guard lock(mutex_);
-    PTXKIT_RETURN_IF_ERROR(decode(program, source.signature.name, memory_, instrument_.get(), options_.schedule_seed));
+    PTXKIT_RETURN_IF_ERROR(
+        decode(program, source.signature.name, memory_, instrument_.get(), options_.schedule_seed));
     kernel->attributes.local_bytes = program.kernel().local.storage_size();
     return kernel;
   }
@@ -146,17 +147,20 @@ class Simulator final : public detail::ImmediateBackend {
     PTXKIT_TRY(target, range_at(to, bytes));
     PTXKIT_TRY(source, range_at(from, bytes));
     std::memmove(target.data(), source.data(), bytes);
-    if (instrument_) instrument_->host_copy(target.allocation, target.offset, source.allocation, source.offset, bytes);
+    if (instrument_)
+      instrument_->host_copy(target.allocation, target.offset, source.allocation, source.offset, bytes);
     return absl::OkStatus();
   }
 
   absl::Status run_now(const detail::Launch& request) override {
-    PTXKIT_TRY(per_sm, resident_blocks_per_sm(request.kernel, request.signature,
-                                              static_cast<int>(request.block.count()), request.dynamic_shared_bytes));
+    PTXKIT_TRY(per_sm,
+               resident_blocks_per_sm(request.kernel, request.signature,
+                                      static_cast<int>(request.block.count()), request.dynamic_shared_bytes));
     const std::lock_guard lock(mutex_);
     const auto sm_count = static_cast<u64>(properties_.sm_count);
-    const Environment environment{options_,           memory_,  heap_,
-                                  instrument_.get(),  sm_count, static_cast<u64>(properties_.threads_per_sm / kWarpSize)};
+    const Environment environment{options_, memory_,
+                                  heap_,    instrument_.get(),
+                                  sm_count, static_cast<u64>(properties_.threads_per_sm / kWarpSize)};
     const LaunchShape shape{request.grid,      request.block, request.cluster, request.dynamic_shared_bytes,
                             per_sm * sm_count, ++launches_};
     Launch launch(environment, static_cast<Kernel&>(request.kernel).program, shape, request.arguments);
@@ -194,11 +198,14 @@ absl::StatusOr<Device> simulator(SimulatorOptions options) {
   }
   if (options.threads < 0 || options.threads > kMaxThreads) {
     return absl::InvalidArgumentError(detail::concat("the simulator takes 1 to ", kMaxThreads,
-                                                     " host threads, or 0 for all cores, not ", options.threads));
+                                                     " host threads, or 0 for all cores, not ",
+                                                     options.threads));
   }
-  if (options.threads == 0) options.threads = std::clamp<int>(std::thread::hardware_concurrency(), 1, kMaxThreads);
+  if (options.threads == 0)
+    options.threads = std::clamp<int>(std::thread::hardware_concurrency(), 1, kMaxThreads);
   if (!options.memory_limit) options.memory_limit = sysconf(_SC_PHYS_PAGES) / 2 * sysconf(_SC_PAGESIZE);
-  if (!options.print) options.print = [](std::string_view text) { std::fwrite(text.data(), 1, text.size(), stdout); };
+  if (!options.print)
+    options.print = [](std::string_view text) { std::fwrite(text.data(), 1, text.size(), stdout); };
   return detail::make_device(std::make_unique<sim::Simulator>(std::move(options)));
 }
 
@@ -210,7 +217,8 @@ absl::StatusOr<Device> gpu_or_simulator(SimulatorOptions options) {
 absl::StatusOr<SimulatorReport> take_report(const Device& device) {
   auto* const backend = dynamic_cast<sim::Simulator*>(&detail::backend_of(device));
   if (backend == nullptr) {
-    return absl::InvalidArgumentError(detail::concat(device.name(), " is no simulator, and makes no reports"));
+    return absl::InvalidArgumentError(
+        detail::concat(device.name(), " is no simulator, and makes no reports"));
   }
   return backend->take_report();
 }

@@ -97,7 +97,8 @@ void Warp::reset() {
   frame = &kernel_frame;
   banks[0] = kernel_frame.registers.get();
   kernel_frame.lanes = live;
-  if (kernel_frame.local.size != 0) std::memset(kernel_frame.local.data, kPoisonByte, kernel_frame.local.size);
+  if (kernel_frame.local.size != 0)
+    std::memset(kernel_frame.local.data, kPoisonByte, kernel_frame.local.size);
   parked[0] = {first_instruction + kernel_frame.routine.entry, &kernel_frame, live};
   parked_count = 1;
   active = at_cluster_barrier = past_cluster_barrier = 0;
@@ -141,11 +142,14 @@ void Warp::poll(const Instruction& instruction, u64 seen) {
   const u64 key = mix(static_cast<u64>(&instruction - first_instruction), seen);
   const bool is_repeat = std::exchange(recent_polls[key % recent_polls.size()], key) == key;
   saw_no_change |= is_repeat;
+  const Op op = instruction.op;
+  cluster.this_round.has_polled_memory |= op == Op::ld || op == Op::atom;
+  cluster.this_round.has_polled_mbarrier |= op == Op::mbarrier_test_wait || op == Op::mbarrier_try_wait;
   fuel = std::max(0, fuel - (is_repeat ? kFullFuel / 4 : 64));
 }
 
 void Warp::refuel() {
-  cluster.has_computed |= !std::exchange(saw_no_change, false);
+  cluster.this_round.has_computed |= !std::exchange(saw_no_change, false);
   fuel = full_fuel(launch);
 }
 

@@ -126,7 +126,8 @@ void close_loop(FlowGraph& graph, const Walk& walk, u32 head) {
     std::ranges::replace(block.targets, head, added);
     if (block.falls_to == head) block.falls_to = added;
   }
-  graph.blocks.push_back({.begin = graph.blocks[head].begin, .end = graph.blocks[head].begin, .falls_to = head});
+  graph.blocks.push_back(
+      {.begin = graph.blocks[head].begin, .end = graph.blocks[head].begin, .falls_to = head});
   graph.order.push_back(added);
 }
 
@@ -146,7 +147,8 @@ FlowGraph::FlowGraph(const detail::Function& function, std::optional<u64> seed)
   // What each loop has directly, in postorder; the function itself comes last.
   const auto whole = static_cast<u32>(blocks.size());
   std::vector<std::vector<u32>> members(whole + 1);
-  for (const u32 block : walk.postorder) members[heads[block] == kNone ? whole : heads[block]].push_back(block);
+  for (const u32 block : walk.postorder)
+    members[heads[block] == kNone ? whole : heads[block]].push_back(block);
   for (std::vector<u32> open = {whole}; !open.empty();) {
     if (std::vector<u32>& rest = members[open.back()]; !rest.empty()) {
       order.push_back(rest.back());

@@ -46,10 +46,11 @@ Reach find_reachable(Program& program, u32 kernel) {
       for (const IrOperand& operand : function.operands) {
         if (operand.kind > IrOperand::Kind::special) found.push_back(operand);
       }
-      program.has_cluster_addresses |= std::ranges::any_of(function.body, [](const detail::Statement& statement) {
-        return statement.op == Op::mapa || statement.op == Op::getctarank ||
-               statement.modifiers.has(Mod::shared_cluster);
-      });
+      program.has_cluster_addresses |=
+          std::ranges::any_of(function.body, [](const detail::Statement& statement) {
+            return statement.op == Op::mapa || statement.op == Op::getctarank ||
+                   statement.modifiers.has(Mod::shared_cluster);
+          });
     }
     program.routine_of[name.id] = program.routine_of[id];
   }
@@ -86,12 +87,14 @@ absl::Status place_variable(Linker& linker, u32 id, GlobalMemory& memory, Instru
                           concat("'", variable.name, "' is only declared; define it in this module"));
   }
   if (variable.space == Space::global) {
-    PTXKIT_TRY(address, add_global(program, memory, instrument, size, concat("global variable '", variable.name, "'")));
+    PTXKIT_TRY(address, add_global(program, memory, instrument, size,
+                                   concat("global variable '", variable.name, "'")));
     home = {Home::Kind::fixed, Space::global, address};
   } else if (variable.space == Space::constant || variable.space == Space::shared) {
     if (size > kMaxSpaceBytes) {
-      return linker.refusal(absl::StatusCode::kFailedPrecondition, variable.position,
-                            concat("'", variable.name, "' has ", size, " bytes, more than its state space holds"));
+      return linker.refusal(
+          absl::StatusCode::kFailedPrecondition, variable.position,
+          concat("'", variable.name, "' has ", size, " bytes, more than its state space holds"));
     }
     home = variable.space == Space::constant
                ? Home{Home::Kind::fixed, Space::constant,
@@ -116,15 +119,18 @@ void initialize(const Linker& linker, const Variable& variable, std::byte* data)
   }
 }
 
-absl::Status place_variables(Linker& linker, const Reach& reach, GlobalMemory& memory, Instrument* instrument) {
+absl::Status place_variables(Linker& linker, const Reach& reach, GlobalMemory& memory,
+                             Instrument* instrument) {
   Program& program = linker.program;
   const detail::Ir& ir = program.ir();
   linker.homes.resize(ir.variables.size());
   for (const IrOperand& parameter : program.kernel().function->parameters) {
     const Variable& variable = ir.variables[parameter.id];
-    const std::string name = concat("parameter ", program.parameters.regions().size(), " '", variable.name, "'");
-    linker.homes[parameter.id] = {Home::Kind::fixed, Space::param,
-                                  program.parameters.add(name, variable.size(), variable.effective_alignment())};
+    const std::string name =
+        concat("parameter ", program.parameters.regions().size(), " '", variable.name, "'");
+    linker.homes[parameter.id] = {
+        Home::Kind::fixed, Space::param,
+        program.parameters.add(name, variable.size(), variable.effective_alignment())};
   }
   for (const u32 id : reach.variables) PTXKIT_RETURN_IF_ERROR(place_variable(linker, id, memory, instrument));
   const u64 dynamic_shared = round_up(program.shared.address_span(), program.dynamic_shared_alignment);
@@ -141,7 +147,8 @@ absl::Status place_variables(Linker& linker, const Reach& reach, GlobalMemory& m
     if (variable.is_dynamic_shared()) home = {Home::Kind::shared, Space::shared, dynamic_shared};
     if (variable.space == Space::global) initialize(linker, variable, memory.find(home.address)->data);
     if (variable.space == Space::constant) {
-      initialize(linker, variable, program.constant_bytes.get() + program.constant_layout.find(home.address)->offset);
+      initialize(linker, variable,
+                 program.constant_bytes.get() + program.constant_layout.find(home.address)->offset);
     }
   }
   if (reach.reads_environment) {
@@ -171,7 +178,8 @@ Bytes ConstantPool::bank() const {
   return bytes;
 }
 
-absl::Status Linker::refusal(absl::StatusCode code, detail::TextPosition position, const std::string& message) const {
+absl::Status Linker::refusal(absl::StatusCode code, detail::TextPosition position,
+                             const std::string& message) const {
   return {code, concat(program.origin, ":", position.line, ":", position.column, ": error: ", message)};
 }
 
@@ -195,7 +203,8 @@ absl::Status decode(Program& program, std::string_view kernel, GlobalMemory& mem
     assign_slots(draft, routine);
     routine.entry = static_cast<u32>(program.code.size());
     program.code.insert(program.code.end(), draft.code.begin(), draft.code.end());
-    program.source_lines.insert(program.source_lines.end(), draft.source_lines.begin(), draft.source_lines.end());
+    program.source_lines.insert(program.source_lines.end(), draft.source_lines.begin(),
+                                draft.source_lines.end());
     program.operands.insert(program.operands.end(), draft.operands.begin(), draft.operands.end());
   }
   const Operand* operands = program.operands.data();

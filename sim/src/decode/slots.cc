@@ -28,7 +28,9 @@ std::vector<Lifetime> find_uses(const Draft& draft) {
   const Operand* operands = draft.operands.data();
   for (const u32 id : draft.graph.order) {
     const BasicBlock& block = draft.graph.blocks[id];
-    const auto has_block = [&](const std::vector<u32>& blocks) { return !blocks.empty() && blocks.back() == id; };
+    const auto has_block = [&](const std::vector<u32>& blocks) {
+      return !blocks.empty() && blocks.back() == id;
+    };
     for (u32 i = block.first_instruction; i < block.end_instruction; ++i) {
       const auto use = [&](const Operand& operand, bool reads, bool replaces) {
         if (operand.is_constant() || operand.slot == 0) return;
@@ -40,7 +42,8 @@ std::vector<Lifetime> find_uses(const Draft& draft) {
       };
       const Instruction& instruction = draft.code[i];
       use(instruction.guard, true, false);
-      for (int k = 0; k < instruction.source_count; ++k) use(operands[instruction.result_count + k], true, false);
+      for (int k = 0; k < instruction.source_count; ++k)
+        use(operands[instruction.result_count + k], true, false);
       for (int k = 0; k < instruction.result_count; ++k) use(operands[k], false, instruction.guard.slot == 0);
       operands += instruction.result_count + instruction.source_count;
     }
@@ -82,7 +85,8 @@ void extend_across_blocks(const Draft& draft, std::vector<Lifetime>& lifetimes) 
 }
 
 // Predicates, then 32 bits, then 64.
-constexpr std::array<u32, 3> kSlotBytes = {sizeof(LaneMask), kWarpSize * sizeof(u32), kWarpSize * sizeof(u64)};
+constexpr std::array<u32, 3> kSlotBytes = {sizeof(LaneMask), kWarpSize * sizeof(u32),
+                                           kWarpSize * sizeof(u64)};
 int class_of(u8 size) { return size == 0 ? 0 : size == 8 ? 2 : 1; }
 
 }  // namespace

@@ -16,7 +16,7 @@ struct Window {
   u64 lane_stride = 0;
 };
 
-Window window_in(Memory& memory, u64 base, u64 address) {
+[[gnu::always_inline]] inline Window window_in(Memory& memory, u64 base, u64 address) {
   const Region* region = memory.layout->find(address - base);
   if (region == nullptr) return {};
   return {&memory, base + region->address, region->size, region->offset};
@@ -76,7 +76,8 @@ std::string stray_in_global(const Warp& warp, u64 address) {
   if (address + kNullRange < 2 * kNullRange) reason = "goes through a null pointer";
   if (address >> 32 == kPoisonWord) reason = "goes through a pointer that was never set";
   if (memory.was_freed(address)) reason = "is in memory that has been freed";
-  if (space_of(address) != Space::global) reason = "is a global access through a pointer to another state space";
+  if (space_of(address) != Space::global)
+    reason = "is a global access through a pointer to another state space";
   return concat("at 0x", absl::Hex(address), " ", reason);
 }
 
@@ -111,16 +112,18 @@ std::string stray(const Warp& warp, Space space, bool writes, u64 address) {
     }
     case Space::constant:
       return writes ? "is to constant memory" : stray_in(program.constant_layout, "constant", low);
-    case Space::param: return writes ? "is to a kernel's parameter" : stray_in(program.parameters, "parameter", low);
+    case Space::param:
+      return writes ? "is to a kernel's parameter" : stray_in(program.parameters, "parameter", low);
     default: return stray_in_shared(warp, space, low);
   }
 }
 
-[[gnu::noinline, gnu::cold]] void fail(Warp& warp, const Instruction& instruction, const Request& request, int lane,
-                                       u64 address) {
+[[gnu::noinline, gnu::cold]] void fail(Warp& warp, const Instruction& instruction, const Request& request,
+                                       int lane, u64 address) {
   const bool writes = request.kind != Access::Kind::load;
   const char* action = request.kind == Access::Kind::update ? "atomic update" : writes ? "write" : "read";
-  const std::string what = concat("the ", action, " of ", request.size, request.size == 1 ? " byte " : " bytes ");
+  const std::string what =
+      concat("the ", action, " of ", request.size, request.size == 1 ? " byte " : " bytes ");
   const Window window = window_at(warp, request.space, writes, address);
   const u64 start = address - window.begin;
   if (start >= window.size || window.size - start < request.size) {
@@ -132,60 +135,116 @@ std::string stray(const Warp& warp, Space space, bool writes, u64 address) {
                    " is not aligned to ", request.alignment, " bytes"));
 }
 
+// Each lane's distance from the first, in the width of the addresses; 0 for those that are not active.
+template <class Base>
+struct Distances {
+  using C = Chunks<Base>;
+  using Chunk = typename C::Chunk;
+
+  [[gnu::always_inline]] Distances(const Base* bases, Base first, LaneMask lanes) {
+#pragma GCC unroll 8
+    for (int i = 0; i < C::kCount; ++i) chunks[i] = C::of(bases)[i] - first;
+    if (lanes == kAllLanes) return;
+#pragma GCC unroll 8
+    for (int i = 0; i < C::kCount; ++i) chunks[i] &= (C::of(kLaneBits<Base>.data())[i] & lanes) != 0;
+  }
+
+  // Whether lane `i` is `i << shift` bytes on.
+  [[nodiscard, gnu::always_inline]] bool rise_by(int shift) const {
+    Chunk differences{};
+#pragma GCC unroll 8
+    for (int i = 0; i < C::kCount; ++i)
+      differences |= chunks[i] ^ (C::of(kLaneNumbers<Base>.data())[i] << shift);
+    return C::any(differences) == 0;
+  }
+
+  [[nodiscard, gnu::always_inline]] Base any_bits() const {
+    Chunk bits{};
+#pragma GCC unroll 8
+    for (int i = 0; i < C::kCount; ++i) bits |= chunks[i];
+    return C::any(bits);
+  }
+
+  // Whether all are from `-below` to `above`. Neither has its top bit set.
+  [[nodiscard, gnu::always_inline]] bool are_within(Base below, Base above) const {
+    Chunk signs{};
+#pragma GCC unroll 8
+    for (int i = 0; i < C::kCount; ++i) signs |= (chunks[i] + below) | (above - chunks[i]);
+    return static_cast<std::make_signed_t<Base>>(C::any(signs)) >= 0;
+  }
+
+  [[gnu::always_inline]] void add_to(u64 origin, Lanes<u64>& offsets) const {
+    using Wide = Chunks<u64>;
+    const auto* distances = reinterpret_cast<const std::make_signed_t<Base>*>(chunks);
+#pragma GCC unroll 8
+    for (int i = 0; i < Wide::kCount; ++i) {
+      const auto* four = distances + Wide::kLanes * i;
+      const Chunks<s64>::Chunk widened = {four[0], four[1], four[2], four[3]};
+      Wide::of(offsets.data())[i] = reinterpret_cast<const Wide::Chunk&>(widened) + origin;
+    }
+  }
+
+  Chunk chunks[C::kCount];
+};
+
+[[gnu::always_inline]] inline void add_lane_stride(Placement& placement, u64 stride) {
+  using C = Chunks<u64>;
+  C::Chunk own = {0, stride, 2 * stride, 3 * stride};
+  for (int i = 0; i < C::kCount; ++i, own += C::kLanes * stride) C::of(placement.offsets.data())[i] += own;
+}
+
+// For when some lanes are elsewhere, or at fault: keeps those that fit in `window`.
+template <class Base>
+[[gnu::noinline]] void place_some(Placement& placement, const Request& request, const Window& window,
+                                  u64 start) {
+  const Base* bases = static_cast<const Base*>(request.bases);
+  const Base first = bases[first_lane(placement.mask)];
+  placement.offsets.fill(window.offset + start);
+  for (const int lane : EachLane{placement.mask}) {
+    const Base within = static_cast<Base>(start) + (bases[lane] - first);
+    if (within <= window.size - request.size && within % request.alignment == 0) {
+      placement.offsets[lane] = window.offset + within;
+    } else {
+      placement.mask &= ~lane_bit(lane);
+    }
+  }
+}
+
 template <class Base>
 [[gnu::always_inline]] inline bool place(Placement& placement, Warp& warp, const Instruction& instruction,
                                          const Request& request, LaneMask lanes) {
-  const Base* __restrict bases = static_cast<const Base*>(request.bases);
-  u64* __restrict offsets = placement.offsets.data();
+  const Base* bases = static_cast<const Base*>(request.bases);
   const Base first = bases[first_lane(lanes)];
   const u64 address = static_cast<Base>(first + request.displacement);
   const Window window = window_at(warp, request.space, request.kind != Access::Kind::load, address);
   const u64 start = address - window.begin;
-  const Base size = request.size;
-  const Base low_bits = request.alignment - 1;
+  const u64 size = request.size;
+  const u64 low_bits = request.alignment - 1;
   if (start >= window.size || window.size - start < size || (address & low_bits) != 0) [[unlikely]] {
     fail(warp, instruction, request, first_lane(lanes), address);
     return false;
   }
+  const u64 room = window.size - start - size;
+  const Distances<Base> distances(bases, first, lanes);
+  const bool is_plain = lanes == kAllLanes && window.lane_stride == 0;
   placement.memory = window.memory;
   placement.mask = lanes;
-  const auto last_start = static_cast<Base>(window.size - size);
-
-  if (lanes == kAllLanes && window.lane_stride == 0) {
-    Base spread = 0;
-    Base gaps = 0;
-    Base expected = first;
-    for (int lane = 0; lane < kWarpSize; ++lane, expected += size) {
-      spread |= bases[lane] ^ first;
-      gaps |= bases[lane] ^ expected;
-    }
-    placement.is_uniform = spread == 0;
-    placement.is_contiguous = gaps == 0 && last_start - start >= (kWarpSize - 1) * u64{size};
-    if (placement.is_uniform || placement.is_contiguous) {
-      const u64 step = placement.is_uniform ? 0 : size;
-      u64 offset = window.offset + start;
-      for (int lane = 0; lane < kWarpSize; ++lane, offset += step) offsets[lane] = offset;
+  placement.is_uniform = false;
+  placement.is_contiguous = is_plain && size == request.alignment && room >= (kWarpSize - 1) * size &&
+                            distances.rise_by(std::countr_zero(size));
+  if (!placement.is_contiguous) {
+    const Base bits = distances.any_bits();
+    placement.is_uniform = is_plain && bits == 0;
+    if (bits != 0 &&
+        ((bits & low_bits) != 0 || !distances.are_within(static_cast<Base>(start), static_cast<Base>(room))))
+        [[unlikely]] {
+      place_some<Base>(placement, request, window, start);
+      add_lane_stride(placement, window.lane_stride);
       return true;
     }
   }
-
-  const Base shift = static_cast<Base>(start) - first;
-  const auto first_start = static_cast<Base>(start);
-  const u64 origin = window.offset;
-  Base placed = 0;
-  for (int lane = 0; lane < kWarpSize; ++lane) {
-    const Base within = bases[lane] + shift;
-    const Base fits = -Base{within <= last_start} & -Base{(within & low_bits) == 0} &
-                      -Base{(kLaneBits<Base>[lane] & lanes) != 0};
-    placed |= kLaneBits<Base>[lane] & fits;
-    offsets[lane] = origin + ((within & fits) | (first_start & ~fits));
-  }
-  if (const u64 stride = window.lane_stride; stride != 0) {
-    u64 own = 0;
-    for (int lane = 0; lane < kWarpSize; ++lane, own += stride) offsets[lane] += own;
-  }
-  placement.mask = static_cast<LaneMask>(placed);
-  placement.is_contiguous = placement.is_uniform = false;
+  distances.add_to(window.offset + start, placement.offsets);
+  if (window.lane_stride != 0) add_lane_stride(placement, window.lane_stride);
   return true;
 }
 

@@ -12,7 +12,9 @@ using Groups = PendingCopy::Groups;
 
 constexpr s64 kLargestCount = (1 << 20) - 1;
 
-const detail::Modifiers& modifiers_of(const Instruction& instruction) { return instruction.statement->modifiers; }
+const detail::Modifiers& modifiers_of(const Instruction& instruction) {
+  return instruction.statement->modifiers;
+}
 Space space_of(const Instruction& instruction) { return static_cast<Space>(instruction.options); }
 
 CopyQueue& queue_of(Warp& warp) {
@@ -55,8 +57,8 @@ void land_copies(Warp& warp, const Due& due) {
 }
 
 // `from` is null if only zeros are copied. Returns the copy's number.
-u64 issue(Warp& warp, const Instruction& instruction, Groups groups, const Request& write, const Placement& to,
-          const Request& read, const Placement* from) {
+u64 issue(Warp& warp, const Instruction& instruction, Groups groups, const Request& write,
+          const Placement& to, const Request& read, const Placement* from) {
   constexpr std::size_t kMaxPending = 4096;
   if (queue_of(warp).pending.size() == kMaxPending) land_all_copies(warp);
   CopyQueue& queue = queue_of(warp);
@@ -78,7 +80,8 @@ u64 issue(Warp& warp, const Instruction& instruction, Groups groups, const Reque
     Access written = to.as_access(write);
     written.mask = copy.lanes;
     written.is_contiguous &= copy.lanes == kAllLanes;
-    copy.ticket = warp.observer->begin_copy(warp, instruction, from != nullptr ? from->as_access(read) : Access{}, written);
+    copy.ticket = warp.observer->begin_copy(warp, instruction,
+                                            from != nullptr ? from->as_access(read) : Access{}, written);
   }
   return copy.number;
 }
@@ -144,12 +147,15 @@ void for_each_mbarrier(Warp& warp, const Instruction& instruction, Space space, 
                        const Use& use) {
   Request request{space, Access::Kind::update, sizeof(u64), sizeof(u64)};
   request.at(warp, instruction, source);
-  for (Placement place; mask != 0 && !warp.cluster.has_failed && place.find(warp, instruction, request, mask);) {
+  for (Placement place;
+       mask != 0 && !warp.cluster.has_failed && place.find(warp, instruction, request, mask);) {
     const int lane = first_lane(mask);
     const u64 offset = place.offsets[lane];
     const auto& blocks = warp.cluster.blocks;
-    const auto owner = std::ranges::find(blocks, place.memory, [](const auto& block) { return &block->shared; });
-    if (owner == blocks.end() || (instruction.op != Op::mbarrier_init && !(*owner)->mbarriers.contains(offset))) {
+    const auto owner =
+        std::ranges::find(blocks, place.memory, [](const auto& block) { return &block->shared; });
+    if (owner == blocks.end() ||
+        (instruction.op != Op::mbarrier_init && !(*owner)->mbarriers.contains(offset))) {
       return warp.fail(Finding::Kind::barrier, instruction, lane, "uses it",
                        concat(warp.launch.describe(*place.memory, offset), " is no mbarrier: ",
                               owner == blocks.end() ? "it is not in shared memory"
@@ -212,8 +218,9 @@ void arrive(Warp& warp, const Instruction& instruction, Mbarrier& barrier, LaneM
     const s64 count = expects_bytes ? 1 : operand;
     if (count > barrier.pending) hurry(barrier);
     if (count > barrier.pending) {
-      return warp.fail(Finding::Kind::barrier, instruction, lane, "arrives",
-                       concat("an mbarrier gets more arrivals in one phase than its count of ", barrier.expected));
+      return warp.fail(
+          Finding::Kind::barrier, instruction, lane, "arrives",
+          concat("an mbarrier gets more arrivals in one phase than its count of ", barrier.expected));
     }
     write_lane(warp, instruction.result(0), lane, static_cast<u64>(barrier.pending) << 32 | barrier.phase);
     if (expects_bytes) barrier.pending_bytes += operand;
@@ -259,24 +266,27 @@ void arrive_after_copies(Warp& warp, const Instruction& instruction, Mbarrier& b
 
 void use_mbarrier(Registers& registers, const Instruction& instruction, LaneMask mask) {
   Warp& warp = static_cast<Warp&>(registers);
-  for_each_mbarrier(warp, instruction, space_of(instruction), 0, mask, [&](Mbarrier& barrier, LaneMask lanes) {
-    switch (instruction.op) {
-      case Op::mbarrier_init: return initialize(warp, instruction, barrier, lanes);
-      case Op::mbarrier_arrive:
-      case Op::mbarrier_arrive_drop: return arrive(warp, instruction, barrier, lanes);
-      case Op::mbarrier_test_wait:
-      case Op::mbarrier_try_wait: return test(warp, instruction, barrier, lanes);
-      case Op::mbarrier_expect_tx:
-      case Op::mbarrier_complete_tx: return count_bytes(warp, instruction, barrier, lanes);
-      case Op::cp_async_mbarrier_arrive: return arrive_after_copies(warp, instruction, barrier, lanes);
-      default: return;
-    }
-  });
+  for_each_mbarrier(warp, instruction, space_of(instruction), 0, mask,
+                    [&](Mbarrier& barrier, LaneMask lanes) {
+                      switch (instruction.op) {
+                        case Op::mbarrier_init: return initialize(warp, instruction, barrier, lanes);
+                        case Op::mbarrier_arrive:
+                        case Op::mbarrier_arrive_drop: return arrive(warp, instruction, barrier, lanes);
+                        case Op::mbarrier_test_wait:
+                        case Op::mbarrier_try_wait: return test(warp, instruction, barrier, lanes);
+                        case Op::mbarrier_expect_tx:
+                        case Op::mbarrier_complete_tx: return count_bytes(warp, instruction, barrier, lanes);
+                        case Op::cp_async_mbarrier_arrive:
+                          return arrive_after_copies(warp, instruction, barrier, lanes);
+                        default: return;
+                      }
+                    });
 }
 
 void give_pending_count(Registers& registers, const Instruction& instruction, LaneMask mask) {
   for (const int lane : EachLane{mask}) {
-    write_lane(registers, instruction.result(0), lane, read_lane(registers, instruction.source(0), lane) >> 32);
+    write_lane(registers, instruction.result(0), lane,
+               read_lane(registers, instruction.source(0), lane) >> 32);
   }
 }
 
@@ -303,10 +313,11 @@ void copy_bulk(Registers& registers, const Instruction& instruction, LaneMask ma
     const Groups groups = read.space == Space::global ? Groups::none : Groups::bulk;
     const u64 number = issue(warp, instruction, groups, write, to, read, &from);
     if (modifiers.has(Mod::bulk_group)) continue;
-    for_each_mbarrier(warp, instruction, write.space, 3, lane_bit(lane), [&](Mbarrier& barrier, LaneMask lanes) {
-      barrier.signals.push_back({&warp, &instruction, lanes, number, number + 1, 0, size});
-      ++warp.cluster.activity;
-    });
+    for_each_mbarrier(warp, instruction, write.space, 3, lane_bit(lane),
+                      [&](Mbarrier& barrier, LaneMask lanes) {
+                        barrier.signals.push_back({&warp, &instruction, lanes, number, number + 1, 0, size});
+                        ++warp.cluster.activity;
+                      });
   }
 }
 
@@ -333,9 +344,10 @@ void store_and_signal(Registers& registers, const Instruction& instruction, Lane
                        read_lane(registers, instruction.source(1 + i), lane));
       }
     }
-    for_each_mbarrier(warp, instruction, request.space, count + 1, place.mask, [&](Mbarrier& barrier, LaneMask lanes) {
-      signal({&warp, &instruction, lanes, 0, 0, 0, request.size * std::popcount(lanes)}, barrier);
-    });
+    for_each_mbarrier(
+        warp, instruction, request.space, count + 1, place.mask, [&](Mbarrier& barrier, LaneMask lanes) {
+          signal({&warp, &instruction, lanes, 0, 0, 0, request.size * std::popcount(lanes)}, barrier);
+        });
   }
 }
 

@@ -39,7 +39,8 @@ struct Outcome {
   bool has_changed = false;
 };
 
-void update_b128(Warp& warp, const Instruction& instruction, const Placement& place, int lane, Outcome& outcome) {
+void update_b128(Warp& warp, const Instruction& instruction, const Placement& place, int lane,
+                 Outcome& outcome) {
   const auto value = [&](int first) {
     return std::array{read_lane(warp, instruction.source(first), lane),
                       read_lane(warp, instruction.source(first + 1), lane)};
@@ -56,7 +57,8 @@ void update_b128(Warp& warp, const Instruction& instruction, const Placement& pl
   outcome.has_changed |= stored != old;
 }
 
-void update_lane(Warp& warp, const Instruction& instruction, const Placement& place, int lane, Outcome& outcome) {
+void update_lane(Warp& warp, const Instruction& instruction, const Placement& place, int lane,
+                 Outcome& outcome) {
   const auto options = unpack<Options>(instruction);
   if (options.type == Type::b128) return update_b128(warp, instruction, place, lane, outcome);
   const int size = size_of(options.type);
@@ -65,10 +67,12 @@ void update_lane(Warp& warp, const Instruction& instruction, const Placement& pl
   for (int i = 0; i < options.count; ++i) {
     const u64 operand = read_lane(warp, instruction.source(1 + i), lane) & bits;
     u64 result = 0;
-    const u64 old = exchange(warp, *place.memory, place.at(lane) + std::ptrdiff_t{i} * size, size, [&](u64 value) {
-      if (options.op != Mod::cas) return result = atomic_result(options.op, options.type, value, operand, is_global);
-      return result = value == operand ? read_lane(warp, instruction.source(2), lane) & bits : value;
-    });
+    const u64 old =
+        exchange(warp, *place.memory, place.at(lane) + std::ptrdiff_t{i} * size, size, [&](u64 value) {
+          if (options.op != Mod::cas)
+            return result = atomic_result(options.op, options.type, value, operand, is_global);
+          return result = value == operand ? read_lane(warp, instruction.source(2), lane) & bits : value;
+        });
     outcome.old[i][lane] = old;
     outcome.has_changed |= result != old;
     if (options.op != Mod::cas || old == operand) outcome.written |= lane_bit(lane);
@@ -101,7 +105,8 @@ void update(Registers& registers, const Instruction& instruction, LaneMask mask)
       warp.observer->access(warp, instruction, access);
     }
     for (int i = 0; i < instruction.result_count; ++i) {
-      for (const int lane : EachLane{place.mask}) write_lane(warp, instruction.result(i), lane, outcome.old[i][lane]);
+      for (const int lane : EachLane{place.mask})
+        write_lane(warp, instruction.result(i), lane, outcome.old[i][lane]);
     }
     if (outcome.has_changed) {
       ++cluster.activity;
@@ -121,13 +126,13 @@ void fence(Registers& registers, const Instruction& /*instruction*/, LaneMask /*
 }  // namespace
 
 void update_element(Warp& warp, const Memory& memory, std::byte* element, Mod op, Type type, u64 operand) {
-  exchange(warp, memory, element, size_of(type), [&](u64 value) {
-    return atomic_result(op, type, value, operand, memory.space == Space::global);
-  });
+  exchange(warp, memory, element, size_of(type),
+           [&](u64 value) { return atomic_result(op, type, value, operand, memory.space == Space::global); });
 }
 
 Mod update_operation(const detail::Modifiers& modifiers) {
-  return modifiers.find({Mod::inc, Mod::dec, Mod::min, Mod::max, Mod::and_, Mod::or_, Mod::xor_, Mod::exch, Mod::cas})
+  return modifiers
+      .find({Mod::inc, Mod::dec, Mod::min, Mod::max, Mod::and_, Mod::or_, Mod::xor_, Mod::exch, Mod::cas})
       .value_or(Mod::add);
 }
 

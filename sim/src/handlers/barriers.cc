@@ -23,15 +23,17 @@ void release(Warp& warp, Path& path, NamedBarrier& barrier) {
   if (warp.observer != nullptr) warp.observer->pass(warp, instruction, path.lanes, barrier);
   const auto options = unpack<Options>(instruction);
   if (!options.reduces()) return;
-  const u32 result = options.mode == Mod::and_ ? static_cast<u32>(barrier.votes == barrier.voters) : barrier.votes;
+  const u32 result =
+      options.mode == Mod::and_ ? static_cast<u32>(barrier.votes == barrier.voters) : barrier.votes;
   broadcast(warp.registers_of(*path.frame), instruction.result(0), result, path.lanes);
 }
 
 void complete_if_due(Block& block, NamedBarrier& barrier) {
   const u32 expected = barrier.expected_threads;
   const bool has_its_count = expected != 0 && barrier.arrivals * kWarpSize >= expected;
-  // Warps that have exited hold no barrier up.
-  const bool has_all = (block.live_warps & ~barrier.arrived_warps) == 0 && expected <= block.warps.size() * kWarpSize;
+  // Warps that have exited do not hold up a barrier of the whole block.
+  const bool is_for_all = expected == 0 || expected == block.warps.size() * kWarpSize;
+  const bool has_all = is_for_all && (block.live_warps & ~barrier.arrived_warps) == 0;
   if (barrier.arrivals == 0 || !(has_its_count || has_all)) return;
 
   if (block.parent.observer != nullptr) block.parent.observer->complete(barrier);
@@ -90,7 +92,9 @@ struct Naming {
 Naming naming_of(const Warp& warp, const Path& path) {
   const Instruction& instruction = path.waits_at();
   const Registers registers = warp.registers_of(*path.frame);
-  const auto source = [&](int i) { return registers.read<u32>(instruction.source(i))[first_lane(path.lanes)]; };
+  const auto source = [&](int i) {
+    return registers.read<u32>(instruction.source(i))[first_lane(path.lanes)];
+  };
   const bool has_count = instruction.source_count == (unpack<Options>(instruction).reduces() ? 3 : 2);
   return {source(0), has_count ? source(1) : 0};
 }
@@ -118,8 +122,10 @@ void arrive_if_whole(Warp& warp) {
   for (Path& path : warp.paths()) {
     const Naming own = naming_of(warp, path);
     if (own.number != number) {
-      return fail_as_divergent(warp, path, concat("divergent barrier: lanes of one warp are at the barriers ",
-                                                  own.number, " and ", number), first_thread, first.waits_at());
+      return fail_as_divergent(
+          warp, path,
+          concat("divergent barrier: lanes of one warp are at the barriers ", own.number, " and ", number),
+          first_thread, first.waits_at());
     }
     if (!join(warp, path, barrier, own.threads)) return;
     path.state = waits ? Path::State::in_barrier : Path::State::ready;
@@ -195,7 +201,8 @@ void resolve_barriers_after_exit(Warp& warp, LaneMask exited) {
 
 Semantics decode_barrier(const Opcode& opcode) {
   const detail::Modifiers& modifiers = opcode.modifiers;
-  if (opcode.op == Op::barrier_cluster) return {modifiers.has(Mod::arrive) ? arrive_in_cluster : wait_in_cluster};
+  if (opcode.op == Op::barrier_cluster)
+    return {modifiers.has(Mod::arrive) ? arrive_in_cluster : wait_in_cluster};
   if (opcode.op != Op::bar && opcode.op != Op::barrier) return {};
   const Mod mode = modifiers.find({Mod::arrive, Mod::popc, Mod::and_, Mod::or_}).value_or(Mod::sync);
   return {block_barrier, pack(Options{mode, opcode.op == Op::bar || modifiers.has(Mod::aligned)})};

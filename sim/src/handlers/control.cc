@@ -105,7 +105,8 @@ void return_from_call(Registers& registers, const Instruction& /*instruction*/, 
   Warp& warp = static_cast<Warp&>(registers);
   Frame& frame = warp.current_frame();
   // Recursion can run for ages without a loop.
-  warp.park({frame.call + 1, frame.caller, mask, 0, warp.burn_fuel() ? Path::State::yielded : Path::State::ready});
+  warp.park(
+      {frame.call + 1, frame.caller, mask, 0, warp.burn_fuel() ? Path::State::yielded : Path::State::ready});
   leave(warp.cluster, frame, mask);
   warp.reschedule();
 }

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "arithmetic.h"
+#include "chunks.h"
 #include "observer.h"
 
 namespace ptxkit::sim {
@@ -83,29 +84,9 @@ inline void write_lane(const Registers& registers, const Operand& operand, int l
 // Gives all lanes in `mask` the same value, in an operand of any kind.
 inline void broadcast(const Registers& registers, const Operand& operand, u64 value, LaneMask mask) {
   if (operand.is_predicate()) return registers.write_predicate(operand, value != 0 ? kAllLanes : 0, mask);
-  if (operand.is_wide()) {
-    Lanes<u64> values;
-    values.fill(value);
-    return registers.write(operand, values, mask);
-  }
-  Lanes<u32> values;
-  values.fill(static_cast<u32>(value));
-  registers.write(operand, values, mask);
-}
-
-// Lane `i` has bit `i`. With it, loops that make or use a mask vectorise.
-template <class T>
-inline constexpr Lanes<T> kLaneBits = [] {
-  Lanes<T> bits{};
-  for (int lane = 0; lane < kWarpSize; ++lane) bits[lane] = lane_bit(lane);
-  return bits;
-}();
-
-template <class T>
-LaneMask lanes_equal_to(const T* values, T value) {
-  T lanes = 0;
-  for (int lane = 0; lane < kWarpSize; ++lane) lanes |= kLaneBits<T>[lane] & -T{values[lane] == value};
-  return static_cast<LaneMask>(lanes);
+  if (operand.is_wide())
+    return compute_into<u64>(registers, operand, mask, [&](u64* to) { fill_lanes(to, value); });
+  compute_into<u32>(registers, operand, mask, [&](u32* to) { fill_lanes(to, static_cast<u32>(value)); });
 }
 
 }  // namespace ptxkit::sim

@@ -25,7 +25,8 @@ void load_contiguous(const Registers& registers, const Instruction& instruction,
 }
 
 template <class T>
-void load_placed(const Registers& registers, const Instruction& instruction, const Placement& place, int count) {
+void load_placed(const Registers& registers, const Instruction& instruction, const Placement& place,
+                 int count) {
   const T* const first = reinterpret_cast<const T*>(place.at(0));
   if (place.is_contiguous) {
     if (count == 1) return load_contiguous<T, 1>(registers, instruction, first);
@@ -36,21 +37,16 @@ void load_placed(const Registers& registers, const Instruction& instruction, con
   }
   for (int i = 0; i < count; ++i) {
     const std::byte* const data = place.memory->data + i * sizeof(T);
-    if (place.is_uniform) {
-      Lanes<Wide<T>> values;
-      values.fill(static_cast<Wide<T>>(first[i]));
-      registers.write(instruction.result(i), values, kAllLanes);
-      continue;
-    }
-    Wide<T>* const to = registers.lanes<Wide<T>>(instruction.result(i));
-    const auto load_lane = [&](int lane) {
-      to[lane] = static_cast<Wide<T>>(*reinterpret_cast<const T*>(data + place.offsets[lane]));
+    const auto element = [&](int lane) {
+      return static_cast<Wide<T>>(*reinterpret_cast<const T*>(data + place.offsets[lane]));
     };
-    if (place.mask == kAllLanes) {
-#pragma GCC unroll 8
-      for (int lane = 0; lane < kWarpSize; ++lane) load_lane(lane);
+    Wide<T>* const to = registers.lanes<Wide<T>>(instruction.result(i));
+    if (place.is_uniform) {
+      fill_lanes(to, static_cast<Wide<T>>(first[i]));
+    } else if (place.mask == kAllLanes) {
+      gather_lanes(to, element);
     } else {
-      for (const int lane : EachLane{place.mask}) load_lane(lane);
+      for (const int lane : EachLane{place.mask}) to[lane] = element(lane);
     }
   }
 }
@@ -71,7 +67,8 @@ void store_contiguous(const Registers& registers, const Instruction& instruction
 }
 
 template <class T>
-void store_placed(const Registers& registers, const Instruction& instruction, const Placement& place, int count) {
+void store_placed(const Registers& registers, const Instruction& instruction, const Placement& place,
+                  int count) {
   if (place.is_contiguous) {
     T* const first = reinterpret_cast<T*>(place.at(0));
     if (count == 1) return store_contiguous<T, 1>(registers, instruction, first);
@@ -142,7 +139,8 @@ Handler load_for(Type type, bool is_strong) {
   constexpr auto kLoad = Access::Kind::load;
   switch (size_of(type)) {
     case 1: return type == Type::s8 ? transfer_for<s8, kLoad>(is_strong) : transfer_for<u8, kLoad>(is_strong);
-    case 2: return type == Type::s16 ? transfer_for<s16, kLoad>(is_strong) : transfer_for<u16, kLoad>(is_strong);
+    case 2:
+      return type == Type::s16 ? transfer_for<s16, kLoad>(is_strong) : transfer_for<u16, kLoad>(is_strong);
     case 4: return transfer_for<u32, kLoad>(is_strong);
     default: return transfer_for<u64, kLoad>(is_strong);
   }
@@ -162,9 +160,8 @@ template <class T>
 void load_parameter(Registers& registers, const Instruction& instruction, LaneMask mask) {
   const std::byte* data = static_cast<Warp&>(registers).launch.parameters.data + instruction.displacement;
   for (int i = 0; i < instruction.result_count; ++i) {
-    Lanes<Wide<T>> values;
-    values.fill(static_cast<Wide<T>>(reinterpret_cast<const T*>(data)[i]));
-    registers.write(instruction.result(i), values, mask);
+    broadcast(registers, instruction.result(i), static_cast<Wide<T>>(reinterpret_cast<const T*>(data)[i]),
+              mask);
   }
 }
 
@@ -175,7 +172,8 @@ Semantics decode_load_or_store(const Opcode& opcode, Space space) {
   const detail::Modifiers& modifiers = opcode.modifiers;
   const Type type = modifiers.type();
   const auto count = static_cast<u8>(modifiers.vector_size() * (type == Type::b128 ? 2 : 1));
-  const bool is_strong = modifiers.find({Mod::volatile_, Mod::relaxed, Mod::acquire, Mod::release}).has_value();
+  const bool is_strong =
+      modifiers.find({Mod::volatile_, Mod::relaxed, Mod::acquire, Mod::release}).has_value();
   return {opcode.op == Op::st ? store_for(type, is_strong) : load_for(type, is_strong),
           pack(Options{space, count})};
 }

@@ -67,7 +67,8 @@ void move_matrices(Registers& registers, const Instruction& instruction, LaneMas
   request.size = request.alignment = sizeof(u32);
   for (std::size_t matrix = 0; matrix < values.size(); ++matrix) {
     Lanes<u64> addresses;
-    for (int lane = 0; lane < kWarpSize; ++lane) addresses[lane] = rows[8 * matrix + lane / 4] + lane % 4 * sizeof(u32);
+    for (int lane = 0; lane < kWarpSize; ++lane)
+      addresses[lane] = rows[8 * matrix + lane / 4] + lane % 4 * sizeof(u32);
     Lanes<u32> fragment;
     if (!loads) std::copy_n(registers.read<u32>(values[matrix]), kWarpSize, fragment.begin());
     if (!loads && is_transposed) transpose(fragment.data());
@@ -80,7 +81,10 @@ void move_matrices(Registers& registers, const Instruction& instruction, LaneMas
 
 Fragment fragment_of(const detail::Modifiers& modifiers) {
   using enum Fragment::Role;
-  return {modifiers.has(Mod::a) ? a : modifiers.has(Mod::b) ? b : accumulator, shape_of(modifiers), modifiers.type()};
+  return {modifiers.has(Mod::a)   ? a
+          : modifiers.has(Mod::b) ? b
+                                  : accumulator,
+          shape_of(modifiers), modifiers.type()};
 }
 
 // The length of a row, or else of a column.
@@ -95,8 +99,10 @@ void move_fragment(Registers& registers, const Instruction& instruction, LaneMas
   const Fragment fragment = fragment_of(instruction.statement->modifiers);
   const bool loads = instruction.op == Op::wmma_load;
   const int per_register = fragment.elements_per_register();
-  const std::size_t count = loads ? instruction.result_count : fragment.shape.m * fragment.shape.n / kWarpSize / per_register;
-  const std::span<const Operand> values = loads ? instruction.results() : instruction.sources().subspan(1, count);
+  const std::size_t count =
+      loads ? instruction.result_count : fragment.shape.m * fragment.shape.n / kWarpSize / per_register;
+  const std::span<const Operand> values =
+      loads ? instruction.results() : instruction.sources().subspan(1, count);
   const bool has_stride = instruction.source_count > (loads ? 1 : 1 + count);
   const u64 stride = has_stride ? *registers.read<u32>(instruction.sources().back())
                                 : default_stride(fragment, is_column_major);
@@ -106,9 +112,10 @@ void move_fragment(Registers& registers, const Instruction& instruction, LaneMas
   constexpr u64 kLineAlignment = 16;
   const auto bits = static_cast<u64>(fragment.element_bits());
   if (base % kLineAlignment != 0 || stride * bits % (8 * kLineAlignment) != 0) {
-    return warp.fail(Finding::Kind::misaligned, instruction, 0, loads ? "read" : "write",
-                     detail::concat("a matrix at 0x", absl::Hex(base), " with a stride of ", stride,
-                                    " elements has lines that are not aligned to ", kLineAlignment, " bytes"));
+    return warp.fail(
+        Finding::Kind::misaligned, instruction, 0, loads ? "read" : "write",
+        detail::concat("a matrix at 0x", absl::Hex(base), " with a stride of ", stride,
+                       " elements has lines that are not aligned to ", kLineAlignment, " bytes"));
   }
 
   // Elements of less than a byte lie in memory as they do in a register.

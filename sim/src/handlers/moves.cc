@@ -9,11 +9,13 @@ using detail::Special;
 
 template <class T>
 void add_option(Registers& registers, const Instruction& instruction, LaneMask mask) {
+  using C = Chunks<T>;
   const T* from = registers.read<T>(instruction.source(0));
   const auto addend = static_cast<T>(instruction.options);
-  Lanes<T> values;
-  for (int lane = 0; lane < kWarpSize; ++lane) values[lane] = from[lane] + addend;
-  registers.write(instruction.result(0), values, mask);
+  compute_into<T>(registers, instruction.result(0), mask, [&](T* to) {
+#pragma GCC unroll 8
+    for (int i = 0; i < C::kCount; ++i) C::of(to)[i] = C::of(from)[i] + addend;
+  });
 }
 
 // With `options` of 0, this is a plain `mov`.
@@ -75,7 +77,8 @@ Semantics decode_mov(const Opcode& opcode) {
   if (opcode.result_count == 1 && opcode.source_count == 1) return add_constant(0);
   const int size = size_of(type) * opcode.modifiers.vector_size();
   if (opcode.result_count + opcode.source_count == 3 && (size == 4 || size == 8)) {
-    if (opcode.result_count == 1) return {size == 4 ? vectorized<pack_pair<u32>>() : vectorized<pack_pair<u64>>()};
+    if (opcode.result_count == 1)
+      return {size == 4 ? vectorized<pack_pair<u32>>() : vectorized<pack_pair<u64>>()};
     return {size == 4 ? vectorized<unpack_pair<u32>>() : vectorized<unpack_pair<u64>>()};
   }
   return {repack, static_cast<u64>(size)};
@@ -103,7 +106,8 @@ u64 read_clock(Cluster& cluster) {
   if (is_of(nctaid_x)) return component(launch.grid, special, nctaid_x);
   if (is_of(clusterid_x)) return component(warp.cluster.id, special, clusterid_x);
   if (is_of(nclusterid_x)) return component(launch.clusters, special, nclusterid_x);
-  if (is_of(cluster_ctaid_x)) return component(point_in(launch.cluster, warp.block->rank), special, cluster_ctaid_x);
+  if (is_of(cluster_ctaid_x))
+    return component(point_in(launch.cluster, warp.block->rank), special, cluster_ctaid_x);
   if (is_of(cluster_nctaid_x)) return component(launch.cluster, special, cluster_nctaid_x);
   switch (special) {
     case warpid: return warp.index;
@@ -154,7 +158,8 @@ void read_lane_special(Registers& registers, const Instruction& instruction, Lan
   static constexpr auto kValues = [] {
     std::array<Lanes<u32>, 6> values{};
     for (int i = 0; i < 6; ++i) {
-      const auto special = i == 0 ? Special::laneid : static_cast<Special>(static_cast<int>(Special::lanemask_eq) + i - 1);
+      const auto special =
+          i == 0 ? Special::laneid : static_cast<Special>(static_cast<int>(Special::lanemask_eq) + i - 1);
       for (int lane = 0; lane < kWarpSize; ++lane) values[i][lane] = lane_special(special, lane);
     }
     return values;
@@ -176,7 +181,8 @@ void give_argument_address(Registers& registers, const Instruction& instruction,
   const Warp& warp = static_cast<Warp&>(registers);
   const Frame& frame = warp.current_frame();
   const CallSite& site = warp.launch.program.calls[frame.call->options];
-  broadcast(registers, instruction.result(0), frame.caller->local_base + site.addresses[instruction.options], mask);
+  broadcast(registers, instruction.result(0), frame.caller->local_base + site.addresses[instruction.options],
+            mask);
 }
 
 constexpr u64 kRankBits = u64{0xff} << kSharedAddressBits;
@@ -240,7 +246,8 @@ Semantics special_register(Special special) {
   const auto after = [&](Special first) { return static_cast<u64>(special) - static_cast<u64>(first); };
   if (after(Special::tid_x) < 3) return {vectorized<read_thread_id>(), after(Special::tid_x)};
   if (special == Special::laneid) return {vectorized<read_lane_special>(), 0};
-  if (after(Special::lanemask_eq) < 5) return {vectorized<read_lane_special>(), 1 + after(Special::lanemask_eq)};
+  if (after(Special::lanemask_eq) < 5)
+    return {vectorized<read_lane_special>(), 1 + after(Special::lanemask_eq)};
   return {vectorized<read_uniform_special>(), static_cast<u64>(special)};
 }
 

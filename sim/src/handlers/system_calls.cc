@@ -27,7 +27,8 @@ class Caller {
     Request request{Space::generic, Access::Kind::load, size, size};
     Placement place;
     u64 value = 0;
-    if (!warp_.cluster.has_failed && place.find(warp_, instruction_, request.at(addresses), lane_bit(lane_))) {
+    if (!warp_.cluster.has_failed &&
+        place.find(warp_, instruction_, request.at(addresses), lane_bit(lane_))) {
       std::memcpy(&value, place.at(lane_), size);
     }
     return value;
@@ -75,7 +76,9 @@ class Formatter {
     return taken;
   }
 
-  std::string_view take_all_of(std::string_view characters) { return take(rest_.find_first_not_of(characters)); }
+  std::string_view take_all_of(std::string_view characters) {
+    return take(rest_.find_first_not_of(characters));
+  }
 
   u64 take_argument(u32 size) {
     ++argument_count_;
@@ -99,7 +102,8 @@ class Formatter {
     const std::size_t start = text_.size();
     const int length = std::snprintf(nullptr, 0, specification.c_str(), width, precision, value);
     text_.resize(start + std::max(length, 0));
-    std::snprintf(text_.data() + start, text_.size() - start + 1, specification.c_str(), width, precision, value);
+    std::snprintf(text_.data() + start, text_.size() - start + 1, specification.c_str(), width, precision,
+                  value);
   }
 
   void convert() {
@@ -122,7 +126,8 @@ class Formatter {
       append(head + type, width, -1, static_cast<int>(take_argument(4)));
     } else if (type == 's') {
       const u64 address = take_argument(8);
-      const std::string string = precision < 0 ? caller_.read_string(address) : caller_.read_string(address, precision);
+      const std::string string =
+          precision < 0 ? caller_.read_string(address) : caller_.read_string(address, precision);
       append(head + 's', width, -1, string.c_str());
     } else if (type == 'p') {
       append(head + 's', width, -1, concat("0x", absl::Hex(take_argument(8))).c_str());
@@ -159,9 +164,9 @@ void print(Registers& registers, const Instruction& instruction, LaneMask mask) 
 void fail_assertion(Registers& registers, const Instruction& instruction, LaneMask mask) {
   const Caller caller(registers, instruction, first_lane(mask));
   const auto string = [&](int i) { return caller.read_string(caller.argument(i), 1024); };
-  static_cast<Warp&>(registers).fail(
-      Finding::Kind::trap, instruction, first_lane(mask), "asserts",
-      concat("assertion `", string(0), "` failed in ", string(3), " at ", string(1), ":", caller.argument(2)));
+  static_cast<Warp&>(registers).fail(Finding::Kind::trap, instruction, first_lane(mask), "asserts",
+                                     concat("assertion `", string(0), "` failed in ", string(3), " at ",
+                                            string(1), ":", caller.argument(2)));
 }
 
 void allocate(Registers& registers, const Instruction& instruction, LaneMask mask) {
@@ -174,7 +179,8 @@ void allocate(Registers& registers, const Instruction& instruction, LaneMask mas
     const u64 size = caller.argument(0);
     const bool has_room = size <= kHeapBytes - device.heap.used && device.heap.freed_bytes < kMaxFreedBytes &&
                           device.memory.has_spare_window();
-    const Allocation* allocation = has_room ? device.memory.allocate(size, std::string(kHeapName)).value_or(nullptr) : nullptr;
+    const Allocation* allocation =
+        has_room ? device.memory.allocate(size, std::string(kHeapName)).value_or(nullptr) : nullptr;
     if (allocation != nullptr) device.heap.used += size;
     caller.give_result(allocation != nullptr ? allocation->address : 0);
   }
@@ -189,9 +195,10 @@ void release(Registers& registers, const Instruction& instruction, LaneMask mask
     if (address == 0) continue;
     const Allocation* allocation = device.memory.find(address);
     if (allocation == nullptr || allocation->address != address || allocation->name != kHeapName) {
-      return warp.fail(Finding::Kind::out_of_bounds, instruction, lane, "frees",
-                       concat("`free` gets 0x", absl::Hex(address), ", which ",
-                              device.memory.was_freed(address) ? "is already freed" : "did not come from `malloc`"));
+      return warp.fail(
+          Finding::Kind::out_of_bounds, instruction, lane, "frees",
+          concat("`free` gets 0x", absl::Hex(address), ", which ",
+                 device.memory.was_freed(address) ? "is already freed" : "did not come from `malloc`"));
     }
     device.heap.used -= allocation->size;
     device.heap.freed_bytes += allocation->size + sizeof(Allocation);

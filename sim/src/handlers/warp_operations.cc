@@ -22,32 +22,31 @@ Registers registers_of(const Warp& warp, const Participant& participant) {
 }
 
 // Finds the lane that each reads from, and returns the lanes for which it was in range.
-LaneMask find_source_lanes(const Registers& registers, const Instruction& instruction, u32* __restrict sources) {
-  const u32* b = registers.read<u32>(instruction.source(1));
-  const u32* c = registers.read<u32>(instruction.source(2));
+LaneMask find_source_lanes(const Registers& registers, const Instruction& instruction, u32* sources) {
+  using C = Chunks<s32>;
   const Mod mode = unpack<Options>(instruction).mode;
-  const auto all_if = [](bool condition) { return -static_cast<s32>(condition); };
-  const s32 is_up = all_if(mode == Mod::up), is_down = all_if(mode == Mod::down);
-  const s32 is_bfly = all_if(mode == Mod::bfly), is_idx = all_if(mode == Mod::idx);
-  LaneMask in_range = 0;
-  for (s32 lane = 0; lane < kWarpSize; ++lane) {
-    const auto amount = static_cast<s32>(b[lane] & 31);
-    const auto segment = static_cast<s32>(c[lane] >> 8 & 31);
-    const s32 bound = (lane & segment) | (static_cast<s32>(c[lane] & 31) & ~segment);
-    const s32 source = (is_up & (lane - amount)) | (is_down & (lane + amount)) | (is_bfly & (lane ^ amount)) |
-                       (is_idx & ((lane & segment) | (amount & ~segment)));
-    const s32 fits = (is_up & all_if(source >= bound)) | (~is_up & all_if(source <= bound));
-    sources[lane] = static_cast<u32>((source & fits) | (lane & ~fits));
-    in_range |= kLaneBits<u32>[lane] & static_cast<u32>(fits);
+  C::Chunk in_range{};
+  for (int i = 0; i < C::kCount; ++i) {
+    const C::Chunk lane = C::of(kLaneNumbers<s32>.data())[i];
+    const C::Chunk amount = C::of(registers.read<s32>(instruction.source(1)))[i] & 31;
+    const C::Chunk limits = C::of(registers.read<s32>(instruction.source(2)))[i];
+    const C::Chunk segment = limits >> 8 & 31;
+    const C::Chunk bound = (lane & segment) | (limits & 31 & ~segment);
+    C::Chunk source = lane ^ amount;
+    if (mode == Mod::up) source = lane - amount;
+    if (mode == Mod::down) source = lane + amount;
+    if (mode == Mod::idx) source = (lane & segment) | (amount & ~segment);
+    const C::Chunk misses = (mode == Mod::up ? source - bound : bound - source) >> 31;
+    C::of(reinterpret_cast<s32*>(sources))[i] = (source & ~misses) | (lane & misses);
+    in_range |= C::of(kLaneBits<s32>.data())[i] & ~misses;
   }
-  return in_range;
+  return static_cast<LaneMask>(C::any(in_range));
 }
 
 void write_shuffled(const Registers& registers, const Instruction& instruction, const u32* values,
                     const Lanes<u32>& sources, LaneMask in_range, LaneMask mask) {
   Lanes<u32> shuffled;
-#pragma GCC unroll 8
-  for (int lane = 0; lane < kWarpSize; ++lane) shuffled[lane] = values[sources[lane]];
+  gather_lanes(shuffled.data(), [&](int lane) { return values[sources[lane]]; });
   registers.write(instruction.result(0), shuffled, mask);
   if (instruction.result_count == 2) registers.write_predicate(instruction.result(1), in_range, mask);
 }
@@ -66,8 +65,8 @@ void shuffle(Warp& warp, Participants participants) {
   }
   if (warp.observer != nullptr) warp.observer->exchange(warp, participants, sources.data());
   for (const Participant& participant : participants) {
-    write_shuffled(registers_of(warp, participant), *participant.instruction, values.data(), sources, in_range,
-                   participant.mask);
+    write_shuffled(registers_of(warp, participant), *participant.instruction, values.data(), sources,
+                   in_range, participant.mask);
   }
 }
 
@@ -77,14 +76,16 @@ void broadcast_results(const Warp& warp, Participants participants, u64 first, L
     const Registers registers = registers_of(warp, participant);
     const Instruction& instruction = *participant.instruction;
     broadcast(registers, instruction.result(0), first, participant.mask);
-    if (instruction.result_count == 2) registers.write_predicate(instruction.result(1), second, participant.mask);
+    if (instruction.result_count == 2)
+      registers.write_predicate(instruction.result(1), second, participant.mask);
   }
 }
 
 void vote(Warp& warp, Participants participants, Mod mode, LaneMask lanes) {
   LaneMask ayes = 0;
   for (const auto& participant : participants) {
-    ayes |= registers_of(warp, participant).read_predicate(participant.instruction->source(0)) & participant.mask;
+    ayes |=
+        registers_of(warp, participant).read_predicate(participant.instruction->source(0)) & participant.mask;
   }
   const bool is_carried = mode == Mod::any ? ayes != 0 : ayes == lanes || (mode == Mod::uni && ayes == 0);
   broadcast_results(warp, participants, mode == Mod::ballot ? ayes : static_cast<u32>(is_carried));
@@ -137,7 +138,8 @@ void perform(Warp& warp, Participants participants, LaneMask lanes) {
     case Op::vote: return vote(warp, participants, options.mode, lanes);
     case Op::match: return match(warp, participants, options.mode, lanes);
     case Op::redux: return reduce(warp, participants, options, lanes);
-    case Op::elect: return broadcast_results(warp, participants, first_lane(lanes), lane_bit(first_lane(lanes)));
+    case Op::elect:
+      return broadcast_results(warp, participants, first_lane(lanes), lane_bit(first_lane(lanes)));
     default: return;
   }
 }
@@ -157,9 +159,10 @@ void perform_now(Registers& registers, const Instruction& instruction, LaneMask 
     const LaneMask members = masks[first_lane(mask)];
     const LaneMask lanes = mask & lanes_equal_to(masks, members);
     if (const LaneMask outsiders = lanes & ~members; outsiders != 0) {
-      return warp.fail(Finding::Kind::barrier, instruction, first_lane(outsiders), "takes part",
-                       concat("lane ", first_lane(outsiders), " runs a warp operation, but is not in its member mask 0x",
-                              absl::Hex(members, absl::kZeroPad8)));
+      return warp.fail(
+          Finding::Kind::barrier, instruction, first_lane(outsiders), "takes part",
+          concat("lane ", first_lane(outsiders), " runs a warp operation, but is not in its member mask 0x",
+                 absl::Hex(members, absl::kZeroPad8)));
     }
     if (lanes == (members & warp.live)) {
       perform_now(registers, instruction, lanes);
@@ -176,22 +179,21 @@ void perform_now(Registers& registers, const Instruction& instruction, LaneMask 
 void shuffle_whole_warp(Registers& registers, const Instruction& instruction, LaneMask mask) {
   Warp& warp = static_cast<Warp&>(registers);
   const u32* masks = registers.read<u32>(instruction.source(3));
-  LaneMask common = mask;
-  for (int lane = 0; lane < kWarpSize; ++lane) common &= masks[lane];
-  if (common != kAllLanes) return exchange(registers, instruction, mask);
+  if ((mask & lanes_equal_to(masks, kAllLanes)) != kAllLanes) return exchange(registers, instruction, mask);
   Lanes<u32> sources;
   const LaneMask in_range = find_source_lanes(registers, instruction, sources.data());
   if (warp.observer != nullptr) {
     const Participant all{&instruction, warp.frame, kAllLanes};
     warp.observer->exchange(warp, {&all, 1}, sources.data());
   }
-  write_shuffled(registers, instruction, registers.read<u32>(instruction.source(0)), sources, in_range, kAllLanes);
+  write_shuffled(registers, instruction, registers.read<u32>(instruction.source(0)), sources, in_range,
+                 kAllLanes);
 }
 
 void fail_as_partial(Warp& warp, const Instruction& instruction, LaneMask lanes) {
   warp.fail(Finding::Kind::barrier, instruction, first_lane(lanes), "takes part",
-            concat("a matrix operation needs all 32 lanes, but the lanes 0x", absl::Hex(~warp.live, absl::kZeroPad8),
-                   " have exited or lie outside the block"));
+            concat("a matrix operation needs all 32 lanes, but the lanes 0x",
+                   absl::Hex(~warp.live, absl::kZeroPad8), " have exited or lie outside the block"));
 }
 
 void converge(Registers& registers, const Instruction& instruction, LaneMask mask) {

@@ -138,7 +138,8 @@ TEST_CASE("a fault comes back when the host next waits, once") {
 
 TEST_CASE("what the simulator cannot run is refused by name, if the kernel can reach it") {
   const Device device = value_of(simulator());
-  const std::string odd = ".func odd() { .reg .b32 n; txq.width.b32 n, [0]; }\n.extern .func elsewhere();";
+  const std::string odd =
+      ".func odd() { .reg .b32 n; .reg .b64 t; txq.width.b32 n, [t]; }\n.extern .func elsewhere();";
   const absl::Status status = try_run(device, {"call odd;", odd}).status();
   CHECK(status.code() == absl::StatusCode::kUnimplemented);
   CHECK_THAT(error_of(status), Mentions("snippet.ptx:4:") && Mentions("`txq.width.b32`"));

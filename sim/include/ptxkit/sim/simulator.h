@@ -19,10 +19,10 @@ namespace ptxkit {
 class Device;
 
 struct SimulatorOptions {
-  Target target{90};      // the GPU to act as; sm_90 is an H100
-  bool sanitize = false;  // also find races, and uses of undefined values
-  bool profile = false;   // count instructions and memory traffic
-  int threads = 0;        // host threads; 0 takes one for each core
+  Target target{90};                   // the GPU to act as; sm_90 is an H100
+  bool sanitize = false;               // also find races, and uses of undefined values
+  bool profile = false;                // count instructions and memory traffic
+  int threads = 0;                     // host threads; 0 takes one for each core
   std::optional<u64> max_steps{};      // a launch that runs more warp instructions has a `step-limit` finding
   std::optional<u64> schedule_seed{};  // shuffles the order of blocks, warps and diverged lanes
   std::optional<u64> memory_limit{};   // bytes of device memory; by default, half of the host's
