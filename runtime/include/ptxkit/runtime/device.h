@@ -98,7 +98,7 @@ class Device {
     }));
   }
 
-  // Like `load`, but only the first call compiles.
+  // Like `load`, but only the first call compiles. The variants must be static, as generated ones are.
   template <class... Params>
   [[nodiscard]] absl::StatusOr<Function<Params...>> cached(const EmbeddedKernel<Params...>& kernel) const {
     return typed<Function<Params...>>(find_or_load(kernel.name, kernel.variants.data(), [&] {

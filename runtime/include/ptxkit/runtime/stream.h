@@ -95,7 +95,7 @@ class Stream {
 
   absl::Status launch(const Graph& graph) const;
 
-  // The `CUstream`, which is also a `cudaStream_t`. It means nothing on the simulator.
+  // The `CUstream`, which is also a `cudaStream_t`; null on the simulator.
   [[nodiscard]] CUstream_st* native_handle() const;
 
  private:
