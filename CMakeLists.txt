@@ -46,3 +46,7 @@ endif()
 if(PTXKIT_BUILD_BENCHMARKS)
   add_subdirectory(bench)
 endif()
+
+if(PROJECT_IS_TOP_LEVEL)
+  include(cmake/GpuBundle.cmake)
+endif()

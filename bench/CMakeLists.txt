@@ -6,3 +6,6 @@ function(ptxkit_add_benchmark name)
   target_link_libraries(${name}_bench PRIVATE ${arg_LINK} benchmark::benchmark_main)
   ptxkit_configure_target(${name}_bench OPTIMIZE 2)
 endfunction()
+
+ptxkit_add_benchmark(launch SOURCES launch_bench.cc LINK ptxkit::runtime)
+target_include_directories(launch_bench PRIVATE ${PROJECT_SOURCE_DIR}/runtime/src)

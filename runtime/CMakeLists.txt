@@ -6,5 +6,4 @@ ptxkit_add_library(runtime
     src/function.cc
     src/immediate_backend.cc
     src/stream.cc
-  LINK ptxkit::ptxir $<TARGET_NAME_IF_EXISTS:ptxkit::emit> absl::cleanup absl::flat_hash_map absl::inlined_vector Threads::Threads ${CMAKE_DL_LIBS})
-target_include_directories(ptxkit_runtime PRIVATE ../emit/include)
+  LINK ptxkit::emit absl::cleanup absl::flat_hash_map absl::inlined_vector Threads::Threads ${CMAKE_DL_LIBS})
