@@ -21,18 +21,13 @@ bool is_half_or_smaller(Type type) { return is_float(type) && type != Type::f32 
 bool register_fits(Type held, Type wanted, bool may_be_wider) {
   if (held == wanted) return true;
   if (held == Type::pred || wanted == Type::pred) return false;
-  const bool either_is_bits = is_bits(held) || is_bits(wanted);
-  const bool wants_integer = is_integer(wanted) || wanted == Type::u16x2 || wanted == Type::s16x2;
-  if (size_of(held) == size_of(wanted)) {
-    return either_is_bits || (is_integer(held) && wants_integer) ||
-           (held == Type::f32 && wanted == Type::tf32);
-  }
-  return may_be_wider && size_of(held) > size_of(wanted) &&
-         (either_is_bits || (is_integer(held) && wants_integer));
+  const bool kinds_agree = is_bits(held) || is_bits(wanted) || (is_integer(held) && is_integer(wanted));
+  return kinds_agree &&
+         (size_of(held) == size_of(wanted) || (may_be_wider && size_of(held) > size_of(wanted)));
 }
 
 bool constant_fits(Kind kind, Type wanted) {
-  if (kind == Kind::integer) return !is_float(wanted) || wanted == Type::tf32;
+  if (kind == Kind::integer) return !is_float(wanted) && wanted != Type::u16x2 && wanted != Type::s16x2;
   if (wanted == Type::f32 || wanted == Type::f64) return true;
   return wanted == (kind == Kind::float32 ? Type::b32 : Type::b64);
 }
@@ -87,6 +82,7 @@ class OperandChecker {
         if (rule.needs_predicate) return "must be a pair, d|p";
         return check_value(operand, rule, type);
       case Shape::by_opcode:
+        if (operand.kind == Kind::word && rule.may_be_name) break;  // all of %tid, for one
         if (modifiers_.vector_size() == 1 && operand.kind != Kind::vector)
           return check_value(operand, rule, type);
         return check_vector(operand, rule, type, modifiers_.vector_size());
@@ -110,6 +106,7 @@ class OperandChecker {
   [[nodiscard]] Fault check_value(const Operand& operand, const OperandRule& rule, Type type) const {
     if (operand.is_address || operand.is_group())
       return concat("must be a single .", name_of(type), " value");
+    if (rule.needs_sink && operand.kind != Kind::sink) return "must be '_'";
     if (operand.is_negated && !rule.may_be_negated) return "cannot be negated";
     if (operand.kind == Kind::reg) {
       if (operand.value != 0 && !rule.may_have_selector) return "cannot take a part of a register";
@@ -120,6 +117,7 @@ class OperandChecker {
     }
     if (operand.kind == Kind::sink) return rule.may_be_sink ? Fault() : "cannot be '_'";
     if (rule.is_result) return "is written to, so it must be a register";
+    if (rule.needs_register) return "must be a register";
     if (operand.is_immediate()) {
       if (constant_fits(operand.kind, type)) return std::nullopt;
       if (is_half_or_smaller(type))
@@ -154,9 +152,20 @@ class OperandChecker {
       return concat("must be ", count, count == 1 ? " value" : " values", " in braces");
     }
     for (const Operand& element : function_.elements_of(operand)) {
+      if (rule.shape != Shape::vector && fits_in_vector(element, rule, type)) continue;
       if (Fault fault = check_value(element, rule, type)) return fault;
     }
     return std::nullopt;
+  }
+
+  // ptxas asks less of what is moved in braces than of a single value: only that it has the right size.
+  [[nodiscard]] bool fits_in_vector(const Operand& element, const OperandRule& rule, Type type) const {
+    if (element.is_address || element.is_negated) return false;
+    if (element.kind == Kind::special && !rule.is_result) {
+      return size_of(type_of(static_cast<Special>(element.id))) == size_of(type);
+    }
+    return element.kind == Kind::reg && element.value == 0 &&
+           size_of(function_.registers[element.id].type) == size_of(type);
   }
 
   [[nodiscard]] static Fault check_constant(const Operand& operand, const OperandRule& rule) {
@@ -169,7 +178,7 @@ class OperandChecker {
     if (!operand.is_address) return "must be an address in brackets";
     if (operand.kind == Kind::reg) {
       const Type held = function_.registers[operand.id].type;
-      if (is_bits(held) || is_integer(held)) return std::nullopt;
+      if ((is_bits(held) || is_integer(held)) && held != Type::b128) return std::nullopt;
       return concat("must be an integer address, but ", function_.register_name(operand.id), " is .",
                     name_of(held));
     }
@@ -220,7 +229,7 @@ class OperandChecker {
       return concat("'", callee.name, "' has ", declared.size(), " ", what, "(s), not ", given.size());
     }
     for (std::size_t i = 0; i < given.size(); ++i) {
-      if (given[i].is_group() || given[i].is_address)
+      if ((given[i].is_group() && given[i].kind != Kind::vector) || given[i].is_address)
         return concat(what, " ", i + 1, " must be a single value");
       const u64 size = size_in(function_, given[i]);
       const u64 wanted = size_in(callee, declared[i]);
@@ -233,6 +242,8 @@ class OperandChecker {
 
   // 0 where any size will do.
   [[nodiscard]] u64 size_in(const Function& owner, const Operand& operand) const {
+    if (operand.kind == Kind::vector)
+      return operand.count * size_in(owner, owner.elements_of(operand).front());
     if (operand.kind == Kind::reg) return size_of(owner.registers[operand.id].type);
     return operand.kind == Kind::variable ? ir_.variables[operand.id].size() : 0;
   }

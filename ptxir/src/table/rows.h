@@ -9,10 +9,11 @@
 // An operand is a type: `T`, `U`, `V` and `W` are the opcode's first to fourth, and `2T` is twice as wide.
 // Marks before it:                             Marks after it:
 //   =     a result                               |p        may be `d|p`; with |P it must
-//   _     may be the sink                        .sel      may have a video selector
+//   _     may be the sink; __ must be            .sel      may have a video selector
 //   ~     a wider register will do               ?         may be left out
 //   &     may be a name or special register      ?a|b      is there exactly if the opcode has `.a` or `.b`
 //   !     may be negated
+//   %     a source that must be a register
 //   {4}   four in braces; {v} follows `.v2` to `.v8`; {pack} is 2 or 4 that make up the type
 // Others are `[]`, an address; `#`, a constant, or `#4|8|16`, one of these; `label`; and `call`.
 //

@@ -5,6 +5,7 @@
 #include <charconv>
 #include <cstdio>
 #include <cstdlib>
+#include <utility>
 
 #include "table/rows.h"
 
@@ -84,7 +85,8 @@ void read_marks(std::string_view& text, OperandRule& rule) {
   for (; !text.empty(); text.remove_prefix(1)) {
     switch (text.front()) {
       case '=': rule.is_result = true; break;
-      case '_': rule.may_be_sink = true; break;
+      case '_': rule.needs_sink = std::exchange(rule.may_be_sink, true); break;
+      case '%': rule.needs_register = true; break;
       case '~': rule.may_be_wider = true; break;
       case '&': rule.may_be_name = true; break;
       case '!': rule.may_be_negated = true; break;

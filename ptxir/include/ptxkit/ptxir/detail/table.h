@@ -52,6 +52,8 @@ struct OperandRule {
   bool may_be_name = false;         // a variable, a function or a special register, as in `mov`
   bool may_be_negated = false;      // !p
   bool may_be_sink = false;         // _
+  bool needs_sink = false;          // _, and nothing else
+  bool needs_register = false;      // a source that cannot be a constant
   bool may_have_predicate = false;  // d|p
   bool needs_predicate = false;     // d|p, and never d alone
   bool may_have_selector = false;   // a.b0
