@@ -28,6 +28,7 @@ function(ptxkit_add_test name)
 endfunction()
 
 add_subdirectory(fuzz)
+add_subdirectory(emit)
 add_subdirectory(conformance)
 add_subdirectory(sim/arithmetic)
 add_subdirectory(sim/engine)

@@ -12,12 +12,14 @@ namespace {
 using namespace detail;
 
 constexpr std::size_t kMaxDimensions = 16;
-constexpr std::string_view kTargetOptions[] = {"debug", "texmode_unified", "texmode_independent", "map_f64_to_f32"};
+constexpr std::string_view kTargetOptions[] = {"debug", "texmode_unified", "texmode_independent",
+                                               "map_f64_to_f32"};
 
 std::optional<Space> space_named(std::string_view word) {
   constexpr std::pair<std::string_view, Space> kSpaces[] = {
-      {".reg", Space::reg},       {".param", Space::param},    {".local", Space::local}, {".shared", Space::shared},
-      {".global", Space::global}, {".const", Space::constant}, {".tex", Space::texture}};
+      {".reg", Space::reg},       {".param", Space::param},   {".local", Space::local},
+      {".shared", Space::shared}, {".global", Space::global}, {".const", Space::constant},
+      {".tex", Space::texture}};
   for (const auto& [name, space] : kSpaces) {
     if (name == word) return space;
   }
@@ -37,7 +39,8 @@ u32 parse_alignment(Lexer& lexer) {
 
 Type parse_element_type(Lexer& lexer) {
   const Token token = lexer.peek();
-  const std::optional<Mod> mod = lexer.at(Token::Kind::dot_word) ? find_modifier(token.text.substr(1)) : std::nullopt;
+  const std::optional<Mod> mod =
+      lexer.at(Token::Kind::dot_word) ? find_modifier(token.text.substr(1)) : std::nullopt;
   if (!mod || !is_type(*mod)) {
     lexer.fail_expecting("a type such as .b32");
     return Type::b32;
@@ -76,7 +79,8 @@ class InitializerParser {
       : state_(state), lexer_(state.lexer), variable_(variable), bytes_(variable.initial_bytes.emplace()) {}
 
   void parse(std::size_t dimension) {
-    if (dimension == variable_.extents.size()) return variable_.vector_size > 1 ? parse_vector() : parse_element();
+    if (dimension == variable_.extents.size())
+      return variable_.vector_size > 1 ? parse_vector() : parse_element();
     u64& extent = variable_.extents[dimension];
     const TextPosition position = lexer_.peek().position;
     u64 count = 0;
@@ -87,7 +91,8 @@ class InitializerParser {
     }
     lexer_.expect('}');
     if (extent == 0) extent = count;
-    if (count > extent) lexer_.fail(position, concat("this list has ", count, " values, but room for ", extent));
+    if (count > extent)
+      lexer_.fail(position, concat("this list has ", count, " values, but room for ", extent));
   }
 
  private:
@@ -101,7 +106,8 @@ class InitializerParser {
 
   void parse_element() {
     u64 mask = 0;
-    if (lexer_.peek().text.size() >= 4 && lexer_.at(Token::Kind::number) && lexer_.peek_second().text == "(") {
+    if (lexer_.peek().text.size() >= 4 && lexer_.at(Token::Kind::number) &&
+        lexer_.peek_second().text == "(") {
       mask = parse_mask();
     }
     u64 bits = 0;
@@ -130,8 +136,9 @@ class InitializerParser {
     const Operand constant = parse_constant(lexer_);
     const Type type = variable_.type;
     if (constant.kind == Operand::Kind::integer ? is_float(type) : is_integer(type)) {
-      lexer_.fail(position, concat("a .", name_of(type), " variable needs ",
-                                   is_float(type) ? "a floating-point value, such as 1.0" : "an integer value"));
+      lexer_.fail(position,
+                  concat("a .", name_of(type), " variable needs ",
+                         is_float(type) ? "a floating-point value, such as 1.0" : "an integer value"));
     }
     if (constant.kind == Operand::Kind::float64 && size_of(type) == 4) {
       return std::bit_cast<u32>(static_cast<f32>(std::bit_cast<f64>(constant.value)));
@@ -150,21 +157,24 @@ class InitializerParser {
     relocation.target = address_of(name);
     relocation.target.value = parse_offset(lexer_);
     if (mask == 0 && (size_of(variable_.type) < 4 || is_float(variable_.type))) {
-      lexer_.fail(name.position, concat("an address does not fit a .", name_of(variable_.type), "; use .u64"));
+      lexer_.fail(name.position,
+                  concat("an address does not fit a .", name_of(variable_.type), "; use .u64"));
     }
     variable_.relocations.push_back(relocation);
   }
 
   Operand address_of(const Token& name) {
     const std::optional<Symbol> symbol = state_.scopes.find(name.text);
-    if (symbol && symbol->kind == Symbol::Kind::function) return {.kind = Operand::Kind::function, .id = symbol->id};
+    if (symbol && symbol->kind == Symbol::Kind::function)
+      return {.kind = Operand::Kind::function, .id = symbol->id};
     if (symbol && symbol->kind == Symbol::Kind::variable) {
       const u32 id = symbol->id + symbol->number;
       const Space space = state_.ir.variables[id].space;
-      if (space == Space::global || space == Space::constant) return {.kind = Operand::Kind::variable, .id = id};
+      if (space == Space::global || space == Space::constant)
+        return {.kind = Operand::Kind::variable, .id = id};
     }
-    lexer_.fail(name.position,
-                concat(name.describe(), " is not a function, or a .global or .const variable, declared above"));
+    lexer_.fail(name.position, concat(name.describe(),
+                                      " is not a function, or a .global or .const variable, declared above"));
     return {};
   }
 
@@ -179,7 +189,8 @@ void parse_extents(Lexer& lexer, Variable& variable) {
     const TextPosition position = lexer.take().position;
     variable.extents.push_back(lexer.at(']') ? 0 : parse_literal(lexer, "the size of an array"));
     lexer.expect(']');
-    if (variable.space == Space::reg) lexer.fail(position, "registers cannot form an array; write name<count>");
+    if (variable.space == Space::reg)
+      lexer.fail(position, "registers cannot form an array; write name<count>");
     if (variable.extents.size() > 1 && variable.extents.back() == 0) {
       lexer.fail(position, "only the first size of an array may be left out");
     }
@@ -257,7 +268,8 @@ Declarator parse_declarator(ParseState& state, const Variable& type) {
   if (lexer.at('=')) parse_initializer(state, variable);
   const bool may_be_unsized = variable.linkage == Linkage::external || variable.space == Space::param;
   if (!variable.extents.empty() && variable.extents.front() == 0 && !may_be_unsized) {
-    lexer.fail(variable.position, concat("the array ", declarator.name.describe(), " needs a size, or .extern"));
+    lexer.fail(variable.position,
+               concat("the array ", declarator.name.describe(), " needs a size, or .extern"));
   }
   return declarator;
 }

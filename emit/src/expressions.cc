@@ -71,8 +71,9 @@ Value parse_number(Lexer& lexer, std::string_view what) {
   if (error == std::errc::result_out_of_range) {
     lexer.fail(token.position, concat(token.describe(), " does not fit in 64 bits"));
   } else if (error != std::errc{}) {
-    lexer.fail(token.position, concat(token.describe(), " is not a number; PTX writes 12, 014 (octal), 0xC, "
-                                                        "1.5, 0f3FC00000 or 0d3FF8000000000000"));
+    lexer.fail(token.position, concat(token.describe(),
+                                      " is not a number; PTX writes 12, 014 (octal), 0xC, "
+                                      "1.5, 0f3FC00000 or 0d3FF8000000000000"));
   }
   return value;
 }
@@ -109,7 +110,9 @@ std::optional<Value> apply_to_reals(std::string_view op, f64 a, f64 b) {
 
 Value shift(std::string_view op, Value a, u64 amount) {
   amount &= 63;
-  a.bits = op == "<<" ? a.bits << amount : a.is_unsigned ? a.bits >> amount : static_cast<u64>(a.as_signed() >> amount);
+  a.bits = op == "<<"      ? a.bits << amount
+           : a.is_unsigned ? a.bits >> amount
+                           : static_cast<u64>(a.as_signed() >> amount);
   return a;
 }
 
@@ -121,7 +124,8 @@ std::optional<Value> apply_to_integers(std::string_view op, Value a, Value b) {
   if (op == "-") return result(a.bits - b.bits);
   if (op == "*") return result(a.bits * b.bits);
   if (op == "/" && is_unsigned) return result(a.bits / b.bits);
-  if (op == "/") return result(b.as_signed() == -1 ? -a.bits : static_cast<u64>(a.as_signed() / b.as_signed()));
+  if (op == "/")
+    return result(b.as_signed() == -1 ? -a.bits : static_cast<u64>(a.as_signed() / b.as_signed()));
   if (op == "%") return Value{Kind::integer, a.bits % b.bits, true};
   if (op == "&") return result(a.bits & b.bits);
   if (op == "|") return result(a.bits | b.bits);
@@ -210,8 +214,9 @@ class ExpressionParser {
   }
 
   Value fail_on_types(const Token& op) {
-    lexer_.fail(op.position, concat(op.describe(), " cannot take these constants: integers and floats don't mix, "
-                                                   "and a 0f constant must stand alone"));
+    lexer_.fail(op.position, concat(op.describe(),
+                                    " cannot take these constants: integers and floats don't mix, "
+                                    "and a 0f constant must stand alone"));
     return {};
   }
 
@@ -254,7 +259,8 @@ u64 parse_literal(Lexer& lexer, std::string_view what, u64 most) {
 }
 
 s64 parse_offset(Lexer& lexer) {
-  if (lexer.at('-')) lexer.fail(lexer.peek().position, "ptxas takes a negative offset only as '+-', as in [a+-4]");
+  if (lexer.at('-'))
+    lexer.fail(lexer.peek().position, "ptxas takes a negative offset only as '+-', as in [a+-4]");
   return lexer.take_if('+') ? parse_integer_constant(lexer) : 0;
 }
 

@@ -79,7 +79,8 @@ class FunctionParser {
 
     state_.scopes.open(function_.position);
     for (std::size_t i = 0; i < parameters.size(); ++i) {
-      (i < result_count_ ? function_.results : function_.parameters).push_back(declare_parameter(parameters[i]));
+      (i < result_count_ ? function_.results : function_.parameters)
+          .push_back(declare_parameter(parameters[i]));
     }
     if (function_.has_body) parse_body();
     state_.scopes.close();
@@ -102,7 +103,8 @@ class FunctionParser {
     parse_parameters(parameters);
     while (parse_launch_bound(lexer_, function_.bounds) || parse_header_directive()) {
     }
-    if (!lexer_.at('{') && !lexer_.at(';') && !lexer_.at(Token::Kind::dot_word)) lexer_.fail_expecting("'{' or ';'");
+    if (!lexer_.at('{') && !lexer_.at(';') && !lexer_.at(Token::Kind::dot_word))
+      lexer_.fail_expecting("'{' or ';'");
     return parameters;
   }
 
@@ -125,7 +127,8 @@ class FunctionParser {
       function_.directives.push_back(parse_pragma(lexer_));
     } else if (lexer_.at(".noreturn") || lexer_.at(".blocksareclusters")) {
       function_.directives.emplace_back(lexer_.take().text);
-    } else if (lexer_.at(".abi_preserve") || lexer_.at(".abi_preserve_control") || lexer_.at(".maxnctapersm")) {
+    } else if (lexer_.at(".abi_preserve") || lexer_.at(".abi_preserve_control") ||
+               lexer_.at(".maxnctapersm")) {
       const std::string_view name = lexer_.take().text;
       function_.directives.push_back(concat(name, " ", parse_u32(lexer_, "a count")));
     } else {
@@ -136,12 +139,14 @@ class FunctionParser {
 
   // Prototypes and the definition share one entry of `Ir::functions`.
   u32 declare() {
-    const auto [found, is_new] = state_.function_ids.try_emplace(name_.text, static_cast<u32>(ir_.functions.size()));
+    const auto [found, is_new] =
+        state_.function_ids.try_emplace(name_.text, static_cast<u32>(ir_.functions.size()));
     const u32 id = found->second;
     is_first_ = is_new;
     if (is_new) ir_.functions.emplace_back();
     const std::optional<Symbol> known = state_.scopes.find(name_.text);
-    if (!known || known->kind != Symbol::Kind::function) state_.scopes.declare(name_, {Symbol::Kind::function, id});
+    if (!known || known->kind != Symbol::Kind::function)
+      state_.scopes.declare(name_, {Symbol::Kind::function, id});
     return id;
   }
 
@@ -166,14 +171,15 @@ class FunctionParser {
   }
 
   Operand declare_parameter(const Declarator& declarator) {
-    if (declarator.variable.space == Space::reg) return operands_.whole_register(declare_registers(declarator), 0);
+    if (declarator.variable.space == Space::reg)
+      return operands_.whole_register(declare_registers(declarator), 0);
     return {.kind = Operand::Kind::variable, .id = declare_variables(state_, declarator)};
   }
 
   u32 declare_registers(const Declarator& declarator) {
     const Variable& variable = declarator.variable;
-    const u32 set =
-        append(function_.register_sets, {variable.name, variable.type, declarator.count, variable.vector_size});
+    const u32 set = append(function_.register_sets,
+                           {variable.name, variable.type, declarator.count, variable.vector_size});
     state_.scopes.declare(declarator.name, {Symbol::Kind::registers, set}, declarator.count);
     return set;
   }
@@ -238,7 +244,8 @@ class FunctionParser {
     const u32 label = append(function_.labels, std::string(name.text));
     state_.scopes.declare(name, {Symbol::Kind::label, label});
     if (lexer_.take_if(".branchtargets")) {
-      Statement statement = {.kind = Statement::Kind::branch_targets, .index = label, .position = name.position};
+      Statement statement = {
+          .kind = Statement::Kind::branch_targets, .index = label, .position = name.position};
       operands_.parse_branch_targets(statement);
       lexer_.expect(';');
       return function_.body.push_back(statement);
@@ -258,9 +265,11 @@ class FunctionParser {
     if (lexer_.take_if(".target")) return parse_target(state_);
     const Linkage linkage = parse_linkage(lexer_);
     if (lexer_.at(".func")) return FunctionParser(state_).parse(linkage);
-    if (linkage != Linkage::internal) return lexer_.fail(position, "a variable with linkage must be outside functions");
+    if (linkage != Linkage::internal)
+      return lexer_.fail(position, "a variable with linkage must be outside functions");
     if (!starts_declaration(lexer_.peek())) {
-      return lexer_.fail_expecting(lexer_.at(".entry") ? "'}'" : "a declaration, an instruction, .loc or .pragma");
+      return lexer_.fail_expecting(lexer_.at(".entry") ? "'}'"
+                                                       : "a declaration, an instruction, .loc or .pragma");
     }
     parse_declaration();
   }
@@ -287,7 +296,8 @@ class FunctionParser {
     SourceLine place = parse_place(lexer_);
     if (lexer_.take_if(',')) {
       if (!lexer_.take_if("function_name")) lexer_.fail_expecting("function_name");
-      std::string name(lexer_.at(".debug_str") ? lexer_.take().text : lexer_.expect(Token::Kind::name, "a label").text);
+      std::string name(lexer_.at(".debug_str") ? lexer_.take().text
+                                               : lexer_.expect(Token::Kind::name, "a label").text);
       if (const s64 offset = parse_offset(lexer_); offset != 0) name += concat("+", offset);
       place.function_name = append(ir_.texts, std::move(name));
       lexer_.expect(',');

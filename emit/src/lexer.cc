@@ -29,7 +29,8 @@ std::string_view wrong_format(std::string_view text) {
     return "the file starts with a UTF-16 byte order mark; save it as ASCII";
   }
   if (text.starts_with("\177ELF") || text.starts_with("\x50\xED\x55\xBA")) {
-    return "this is a compiled binary, not PTX text; `nvcc -ptx` writes PTX, and `cuobjdump -ptx` extracts it";
+    return "this is a compiled binary, not PTX text; `nvcc -ptx` writes PTX, and `cuobjdump -ptx` extracts "
+           "it";
   }
   if (text.find('\n') == std::string_view::npos && text.find('\r') != std::string_view::npos) {
     return "the lines of this file end in a lone carriage return; save it with LF or CRLF line ends";
@@ -130,8 +131,10 @@ void Lexer::fail(TextPosition position, std::string message) {
 
 void Lexer::fail_expecting(std::string_view what) {
   // What is missing at the end of a line is reported there, not at the start of the next.
-  const bool is_missing = last_end_.line != 0 && last_end_.line < token_.position.line && what.starts_with('\'');
-  fail(is_missing ? last_end_ : token_.position, concat("expected ", what, ", but found ", token_.describe()));
+  const bool is_missing =
+      last_end_.line != 0 && last_end_.line < token_.position.line && what.starts_with('\'');
+  fail(is_missing ? last_end_ : token_.position,
+       concat("expected ", what, ", but found ", token_.describe()));
 }
 
 void Lexer::advance() {
@@ -179,7 +182,8 @@ void Lexer::skip_block_comment() {
   const std::size_t end = text_.find("*/", next_ + 2);
   if (end == std::string_view::npos) return fail(position(), "this comment has no closing '*/'");
   for (next_ += 2;; ++line_, line_start_ = ++next_) {
-    const std::string_view line = text_.substr(next_, text_.substr(next_, end - next_).find('\n')).substr(0, end - next_);
+    const std::string_view line =
+        text_.substr(next_, text_.substr(next_, end - next_).find('\n')).substr(0, end - next_);
     if (line.find_first_not_of(" \t\r") != std::string_view::npos) add_comment(line);
     next_ += line.size();
     if (next_ == end) break;

@@ -95,7 +95,9 @@ class Lexer {
   void scan_number();
   void scan_string();
 
-  [[nodiscard]] char char_at(std::size_t offset) const { return offset < text_.size() ? text_[offset] : '\0'; }
+  [[nodiscard]] char char_at(std::size_t offset) const {
+    return offset < text_.size() ? text_[offset] : '\0';
+  }
   [[nodiscard]] TextPosition position() const { return {line_, static_cast<u32>(next_ - line_start_ + 1)}; }
 
   std::string_view text_;

@@ -14,7 +14,8 @@ constexpr std::size_t kMaxOperands = 0xffff;
 
 // 0 to 3 for ".x" to ".w", or ".r" to ".a".
 std::optional<u32> element_named(std::string_view word) {
-  const std::size_t found = word.size() == 2 ? std::string_view("xyzwrgba").find(word[1]) : std::string_view::npos;
+  const std::size_t found =
+      word.size() == 2 ? std::string_view("xyzwrgba").find(word[1]) : std::string_view::npos;
   if (found == std::string_view::npos) return std::nullopt;
   return static_cast<u32>(found % 4);
 }
@@ -58,9 +59,11 @@ void OperandParser::parse_guard(Statement& instruction) {
   instruction.guard_is_negated = lexer_.take_if('!');
   const Token name = lexer_.expect(Token::Kind::name, "a predicate");
   const std::optional<Symbol> symbol = state_.scopes.find(name.text);
-  if (!symbol || symbol->kind != Symbol::Kind::registers || function_.register_sets[symbol->id].type != Type::pred) {
-    return lexer_.fail(name.position, concat(name.describe(), symbol ? " is not a predicate, so it cannot guard an instruction"
-                                                                     : " is not declared; add `.reg .pred` for it"));
+  if (!symbol || symbol->kind != Symbol::Kind::registers ||
+      function_.register_sets[symbol->id].type != Type::pred) {
+    return lexer_.fail(name.position, concat(name.describe(),
+                                             symbol ? " is not a predicate, so it cannot guard an instruction"
+                                                    : " is not declared; add `.reg .pred` for it"));
   }
   instruction.guard = register_id(symbol->id, symbol->number);
 }
@@ -103,7 +106,8 @@ Operand OperandParser::parse_group(Kind kind, char closing, int depth) {
   for (bool more = kind != Kind::list || !lexer_.at(closing); more; more = lexer_.take_if(',')) {
     const TextPosition position = lexer_.peek().position;
     pending_.push_back(parse_single(depth + 1));
-    if (kind == Kind::vector && pending_.back().is_group()) lexer_.fail(position, "a vector cannot hold a vector");
+    if (kind == Kind::vector && pending_.back().is_group())
+      lexer_.fail(position, "a vector cannot hold a vector");
   }
   lexer_.expect(closing);
   return close_group(kind, first);
@@ -136,9 +140,9 @@ Operand OperandParser::parse_negated() {
   const Token sign = lexer_.take();
   Operand operand = parse_named();
   const bool is_register = operand.kind == Kind::reg;
-  const bool is_predicate = is_register ? function_.registers[operand.id].type == Type::pred
-                                        : operand.kind == Kind::special &&
-                                              type_of(static_cast<Special>(operand.id)) == Type::pred;
+  const bool is_predicate =
+      is_register ? function_.registers[operand.id].type == Type::pred
+                  : operand.kind == Kind::special && type_of(static_cast<Special>(operand.id)) == Type::pred;
   if (sign.text == "!" && !is_predicate) lexer_.fail(sign.position, "'!' negates only a predicate");
   if (sign.text == "-" && (!is_register || is_predicate)) {
     lexer_.fail(sign.position, "'-' negates only a constant, or a register in vmad");
@@ -188,8 +192,13 @@ Operand OperandParser::parse_variable(u32 id) {
     operand.value = parse_offset(lexer_);
     return operand;
   }
+  if (!starts_constant(lexer_.peek())) {
+    lexer_.fail(lexer_.peek().position,
+                "ptxkit takes only a constant as an index; compute the address instead");
+  }
   const Variable& variable = state_.ir.variables[id];
-  const u64 element_size = static_cast<u64>(size_of(variable.type)) * variable.vector_size;
+  const auto element_size =
+      static_cast<u64>(size_of(variable.type));  // ptxas counts scalars, even in vectors
   operand.value = static_cast<s64>(static_cast<u64>(parse_integer_constant(lexer_)) * element_size);
   operand.is_address = !is(Op::mov) && !is(Op::cvta);
   lexer_.expect(']');
@@ -202,7 +211,8 @@ Operand OperandParser::parse_special(const Token& name) {
   if (lexer_.at(Token::Kind::dot_word)) {
     const Token part = lexer_.take();
     const std::optional<u32> element = element_named(part.text);
-    if (!is_vector || !element) lexer_.fail(part.position, concat(name.describe(), " has no part ", part.describe()));
+    if (!is_vector || !element)
+      lexer_.fail(part.position, concat(name.describe(), " has no part ", part.describe()));
     text += {'.', "xyzw"[element.value_or(0)]};
   }
   if (const auto special = find_special(std::string_view(text).substr(1))) return Operand::special(*special);

@@ -29,15 +29,16 @@ struct ParseState {
     lexer.comments().clear();
   }
 
-  // Counts the names that `name<count>` stands for where each needs memory, which is everywhere but in `.reg`.
-  // Fails, and returns false, once a module has too many.
+  // Counts the names that `name<count>` stands for where each needs memory, which is everywhere but in
+  // `.reg`. Fails, and returns false, once a module has too many.
   bool may_expand(const Token& name, u32 count) {
     constexpr u64 kMostNames = 1 << 16;
     constexpr std::size_t kLongestName = 256;
     expanded_names += count;
     if (expanded_names <= kMostNames && name.text.size() <= kLongestName) return true;
-    lexer.fail(name.position, "a module may have 65536 variables and branch targets written as name<count>, "
-                              "with names of up to 256 characters; use an array or a list");
+    lexer.fail(name.position,
+               "a module may have 65536 variables and branch targets written as name<count>, "
+               "with names of up to 256 characters; use an array or a list");
     return false;
   }
 

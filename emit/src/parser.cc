@@ -69,7 +69,8 @@ class ModuleParser {
     const Linkage linkage = parse_linkage(lexer_);
     if (starts_function(lexer_.peek())) return parse_function(state_, linkage);
     if (starts_declaration(lexer_.peek())) return parse_variables(linkage);
-    lexer_.fail_expecting(lexer_.at(".version") ? "one module in a file" : "a kernel, a function or a variable");
+    lexer_.fail_expecting(lexer_.at(".version") ? "one module in a file"
+                                                : "a kernel, a function or a variable");
   }
 
   void add_directive(std::string text) {
@@ -91,7 +92,8 @@ class ModuleParser {
   std::optional<u32> parse_function_name() {
     const Token name = lexer_.expect(Token::Kind::name, "a function");
     const std::optional<Symbol> symbol = state_.scopes.find(name.text);
-    if (symbol && symbol->kind == Symbol::Kind::function && !ir_.functions[symbol->id].is_kernel) return symbol->id;
+    if (symbol && symbol->kind == Symbol::Kind::function && !ir_.functions[symbol->id].is_kernel)
+      return symbol->id;
     lexer_.fail(name.position, concat(name.describe(), " is not a .func declared above"));
     return std::nullopt;
   }
@@ -117,7 +119,8 @@ class ModuleParser {
   void parse_variables(Linkage linkage) {
     const Variable type = parse_variable_type(lexer_, linkage);
     const bool is_old_local = type.space == Space::local && ir_.version < PtxVersion{3, 0};
-    if (type.space == Space::reg || type.space == Space::param || (type.space == Space::local && !is_old_local)) {
+    if (type.space == Space::reg || type.space == Space::param ||
+        (type.space == Space::local && !is_old_local)) {
       lexer_.fail(type.position, ".reg, .param and .local variables must be declared inside a function");
     }
     const std::size_t first_item = ir_.items.size();

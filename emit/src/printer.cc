@@ -130,16 +130,12 @@ class Printer {
 
   void print_item(const Item& item) {
     switch (item.kind) {
-      case Item::Kind::variable:
-        print_variable(ir_.variables[item.index]);
-        return out_.write(";\n");
+      case Item::Kind::variable: print_variable(ir_.variables[item.index]); return out_.write(";\n");
       case Item::Kind::prototype:
         print_function_header(ir_.functions[item.index]);
         out_.remove_last();
         return out_.write(";\n");
-      case Item::Kind::function:
-        print_function_header(ir_.functions[item.index]);
-        return print_body();
+      case Item::Kind::function: print_function_header(ir_.functions[item.index]); return print_body();
       case Item::Kind::directive: return out_.write(ir_.texts[item.index], '\n');
       case Item::Kind::comment: return print_comment(ir_.texts[item.index], 0);
     }
@@ -312,9 +308,7 @@ class Printer {
   void print_other_statement(const Statement& statement) {
     using enum Statement::Kind;
     switch (statement.kind) {
-      case label:
-        start_line(Line::label);
-        return out_.write(function_->labels[statement.index], ":\n");
+      case label: start_line(Line::label); return out_.write(function_->labels[statement.index], ":\n");
       case registers:
         if (function_->register_sets[statement.index].count == 0U) return;
         start_line(Line::declaration);
@@ -341,9 +335,7 @@ class Printer {
         out_.write(function_->labels[statement.index], ": .branchtargets ");
         print_operands(function_->operands_of(statement));
         return out_.write(";\n");
-      case directive:
-        start_line(Line::code);
-        return out_.write(ir_.texts[statement.index], '\n');
+      case directive: start_line(Line::code); return out_.write(ir_.texts[statement.index], '\n');
       default: return print_comment_statement(statement);
     }
   }
@@ -404,7 +396,8 @@ class Printer {
       takes_comment_ = false;
     };
     for (const Operand& operand : function_->operands_of(statement)) {
-      if (operand.kind == Operand::Kind::float32) print_value(std::bit_cast<f32>(static_cast<u32>(operand.value)));
+      if (operand.kind == Operand::Kind::float32)
+        print_value(std::bit_cast<f32>(static_cast<u32>(operand.value)));
       if (operand.kind == Operand::Kind::float64) print_value(std::bit_cast<f64>(operand.value));
     }
   }
@@ -412,8 +405,8 @@ class Printer {
   void print_operands(std::span<const Operand> operands) {
     for (const Operand& operand : operands) {
       if (&operand != operands.data()) out_.write(", ");
-      const bool is_plain_register =
-          operand.kind == Operand::Kind::reg && !operand.is_address && !operand.is_negated && operand.value == 0;
+      const bool is_plain_register = operand.kind == Operand::Kind::reg && !operand.is_address &&
+                                     !operand.is_negated && operand.value == 0;
       is_plain_register ? print_register(operand.id) : print_operand(operand);
     }
   }
@@ -463,7 +456,9 @@ class Printer {
     if (group.kind == Operand::Kind::vector && is_whole_register(elements)) {
       return print_register_without_element(elements.front().id);
     }
-    const char* brackets = group.kind == Operand::Kind::vector ? "{}" : group.kind == Operand::Kind::list ? "()" : "[]";
+    const char* brackets = group.kind == Operand::Kind::vector ? "{}"
+                           : group.kind == Operand::Kind::list ? "()"
+                                                               : "[]";
     out_.write(brackets[0]);
     print_operands(elements);
     out_.write(brackets[1]);
@@ -473,7 +468,8 @@ class Printer {
   [[nodiscard]] bool is_whole_register(std::span<const Operand> elements) const {
     if (elements.size() < 2 || elements.front().kind != Operand::Kind::reg) return false;
     const u32 first = elements.front().id;
-    if (set_of(first).vector_size != elements.size() || function_->registers[first].element != 0) return false;
+    if (set_of(first).vector_size != elements.size() || function_->registers[first].element != 0)
+      return false;
     u32 next = first;
     return std::ranges::all_of(elements, [&](const Operand& element) {
       return element.kind == Operand::Kind::reg && element.id == next++;

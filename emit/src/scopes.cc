@@ -55,9 +55,9 @@ void Scopes::declare(const Token& name, Symbol symbol, std::optional<u32> count)
     return lexer_.fail(name.position, concat("PTX reserves the name ", name.describe(), "; choose another"));
   }
   if (const u32 clash = clash_with(name.text, count); clash != kNone) {
-    return lexer_.fail(name.position, concat(count ? "a name that starts with " : "", name.describe(),
-                                             " is already declared in this scope, on line ",
-                                             bindings_[clash].line));
+    return lexer_.fail(name.position,
+                       concat(count ? "a name that starts with " : "", name.describe(),
+                              " is already declared in this scope, on line ", bindings_[clash].line));
   }
   const u32 line = name.position.line;
   if (count) return bind(Table::ranges, name.text, {symbol.kind, symbol.id, *count}, line);
@@ -95,7 +95,8 @@ std::vector<u32> Scopes::take_label_uses() {
   for (const LabelUse& use : label_uses_) {
     if (use.label == kNone && !lexer_.error()) {
       lexer_.fail(use.name.position,
-                  concat(use.name.describe(), " is neither declared above nor a label in this scope or one around it"));
+                  concat(use.name.describe(),
+                         " is neither declared above nor a label in this scope or one around it"));
     }
     labels.push_back(use.label);
   }

@@ -84,7 +84,8 @@ class TextWriter {
   }
 
   char* room_for(std::size_t count) {
-    if (static_cast<std::size_t>(end_ - next_) < count) [[unlikely]] grow(count);
+    if (static_cast<std::size_t>(end_ - next_) < count) [[unlikely]]
+      grow(count);
     return next_;
   }
 

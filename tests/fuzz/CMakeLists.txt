@@ -12,6 +12,8 @@ function(ptxkit_add_fuzzer name)
   ptxkit_configure_target(${name}_fuzzer)
 endfunction()
 
+ptxkit_add_fuzzer(ptx SOURCES ptx_fuzzer.cc LINK ptxkit::emit)
+
 if(PTXKIT_BUILD_TOOLS)
   ptxkit_add_fuzzer(npy SOURCES npy_fuzzer.cc LINK ptxkit_files)
 endif()

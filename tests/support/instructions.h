@@ -40,7 +40,8 @@ enum class Operands : u8 {
 
 // The register type that holds a value of `type`.
 inline Type register_type_for(Type type) {
-  const bool is_declarable = type <= Type::f16 || type == Type::f16x2 || type == Type::f32 || type == Type::f64;
+  const bool is_declarable =
+      type <= Type::f16 || type == Type::f16x2 || type == Type::f32 || type == Type::f64;
   return is_declarable ? type : size_of(type) == 2 ? Type::b16 : Type::b32;
 }
 
@@ -54,13 +55,17 @@ inline std::string vector_text(Type type, int count) {
   return detail::concat("{", absl::StrJoin(elements, ", "), "}");
 }
 
-inline std::string value_text(const detail::OperandRule& rule, Type type, Operands operands, bool is_last) {
-  if (operands == Operands::constants && is_last && !rule.is_result) {
+// `integer` is null unless this is the operand to write as a constant.
+inline std::string value_text(const detail::OperandRule& rule, Type type, Operands operands,
+                              const char* integer) {
+  if (rule.needs_sink) return "_";
+  if (operands == Operands::constants && integer != nullptr && !rule.is_result && !rule.needs_register) {
     if (type == Type::f32 || type == Type::f64) return "0.5";
-    if (type != Type::b128 && (detail::is_integer(type) || detail::is_bits(type))) return "32";
+    if (type != Type::b128 && (detail::is_integer(type) || detail::is_bits(type))) return integer;
   }
   const std::string name = register_text(type, rule.is_result ? 0 : 1);
-  if (rule.may_have_predicate && (operands == Operands::most || rule.needs_predicate)) return name + "|%pred_2";
+  if (rule.may_have_predicate && (operands == Operands::most || rule.needs_predicate))
+    return name + "|%pred_2";
   return rule.may_be_negated && type == Type::pred && operands == Operands::most ? "!" + name : name;
 }
 
@@ -68,7 +73,8 @@ inline std::string operand_text(const detail::Form& form, const detail::OperandR
                                 const detail::Modifiers& modifiers, Operands operands) {
   using enum detail::OperandRule::Shape;
   const Type type = rule.type_in(modifiers);
-  if (rule.shape == by_opcode && modifiers.vector_size() > 1) return vector_text(type, modifiers.vector_size());
+  if (rule.shape == by_opcode && modifiers.vector_size() > 1)
+    return vector_text(type, modifiers.vector_size());
   switch (rule.shape) {
     case constant: return detail::concat(rule.constants.empty() ? 1 : rule.constants.front());
     case address: return operands == Operands::most ? "[%u64_1+128]" : "[%u64_1]";
@@ -76,8 +82,13 @@ inline std::string operand_text(const detail::Form& form, const detail::OperandR
     case packed: return vector_text(static_cast<Type>(static_cast<int>(type) - 1), 2);
     case label: return form.op == detail::Op::bra ? "$end" : "$targets";
     case call: return "callee";
-    default: return value_text(rule, type, operands, &rule == &form.operands.back());
+    default: break;
   }
+  const bool counts_threads = form.op == detail::Op::bar || form.op == detail::Op::barrier;
+  return value_text(rule, type, operands,
+                    &rule != &form.operands.back() ? nullptr
+                    : counts_threads               ? "32"
+                                                   : "1");
 }
 
 inline std::string instruction_text(const detail::Form& form, const detail::Modifiers& modifiers,
@@ -91,6 +102,7 @@ inline std::string instruction_text(const detail::Form& form, const detail::Modi
 }
 
 // A module that declares all that `instruction_text` names. The first of `lines` is on its line 2.
+// They follow a `ret`, so ptxas checks them but spends no time on their code.
 inline std::string module_around(std::string_view lines, PtxVersion version, Target target) {
   std::string text = detail::concat(".version ", version.name(), " .target ", target.name(),
                                     " .address_size 64 .func callee() { ret; } .entry k() {");
@@ -98,7 +110,7 @@ inline std::string module_around(std::string_view lines, PtxVersion version, Tar
     if (register_type_for(type) != type || (type == Type::b128 && version < PtxVersion{8, 3})) continue;
     text += detail::concat(" .reg .", name_of(type), " %", name_of(type), "_<8>;");
   }
-  return detail::concat(text, " $targets: .branchtargets $end;\n", lines, "\n$end: ret; }\n");
+  return detail::concat(text, " $targets: .branchtargets $end; ret;\n", lines, "\n$end: ret; }\n");
 }
 
 }  // namespace ptxkit::testing

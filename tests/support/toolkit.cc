@@ -68,7 +68,8 @@ class Workspace {
     const pid_t child = fork();
     if (child == 0) {
       const int log = chdir(folder_.c_str()) == 0 ? creat("log", 0600) : -1;
-      if (dup2(log, STDOUT_FILENO) >= 0 && dup2(log, STDERR_FILENO) >= 0) execv(arguments[0], arguments.data());
+      if (dup2(log, STDOUT_FILENO) >= 0 && dup2(log, STDERR_FILENO) >= 0)
+        execv(arguments[0], arguments.data());
       _exit(127);
     }
     int status = -1;
@@ -97,7 +98,8 @@ std::map<std::string, Resources> read_resources(const std::string& log) {
     }
     current->registers += line.find(": Used ") == std::string::npos ? 0 : number_before(line, " registers");
     current->stack_bytes += number_before(line, " bytes stack frame");
-    current->spill_bytes += number_before(line, " bytes spill stores") + number_before(line, " bytes spill loads");
+    current->spill_bytes +=
+        number_before(line, " bytes spill stores") + number_before(line, " bytes spill loads");
     current->shared_bytes += number_before(line, " bytes smem");
   }
   return all;
@@ -112,10 +114,12 @@ bool has_tool(const std::string& name) {
   return false;
 }
 
-absl::StatusOr<Assembly> assemble(std::string_view ptx, Target target, const std::vector<std::string>& options) {
+absl::StatusOr<Assembly> assemble(std::string_view ptx, Target target,
+                                  const std::vector<std::string>& options) {
   const Workspace workspace;
   workspace.write("input.ptx", ptx);
-  PTXKIT_TRY(log, workspace.run({"ptxas", "-v", "-arch=" + target.name(), "input.ptx", "-o", "output"}, options));
+  PTXKIT_TRY(log,
+             workspace.run({"ptxas", "-v", "-arch=" + target.name(), "input.ptx", "-o", "output"}, options));
   return Assembly{workspace.read("output"), read_resources(log), log};
 }
 
@@ -130,7 +134,8 @@ absl::StatusOr<std::string> compile_cuda(std::string_view source, Target target,
   const Workspace workspace;
   workspace.write("input.cu", source);
   PTXKIT_RETURN_IF_ERROR(
-      workspace.run({"nvcc", "-ptx", "-arch=" + target.name(), "input.cu", "-o", "output"}, options).status());
+      workspace.run({"nvcc", "-ptx", "-arch=" + target.name(), "input.cu", "-o", "output"}, options)
+          .status());
   return workspace.read("output");
 }
 
