@@ -51,7 +51,7 @@ class Lowering {
   // The `.param` variables of one call are in a scope of their own, and the next call's take their storage.
   void declare_variables() {
     u64 number = 0;
-    for (const auto* list : {&function.results, &function.parameters}) {
+    for (const auto* list : {&function_.results, &function_.parameters}) {
       for (const IrOperand& formal : *list) {
         if (formal.kind == Kind::variable && !function_.is_kernel) {
           out_.linker.homes[formal.id] = {Home::Kind::argument, Space::local, number};
