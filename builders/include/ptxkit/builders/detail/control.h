@@ -1,0 +1,46 @@
+// The untyped core of branches and loops.
+#pragma once
+
+#include <optional>
+
+#include <absl/functional/function_ref.h>
+
+#include <ptxkit/builders/value.h>
+
+namespace ptxkit::detail {
+
+// A native `return value;` in a body would not leave the kernel, so bodies return nothing.
+template <class Function, class... Args>
+concept Body = std::invocable<Function, Args...> && std::is_void_v<std::invoke_result_t<Function, Args...>>;
+
+template <class Begin, class End>
+using LoopIndex = typename FirstElement<u32, Begin, End>::type;
+
+template <Scalar T>
+struct Step {
+  template <ValueOf<T> V>
+  Step(V&& value) : size(Core::read(std::forward<V>(value))) {}
+  template <HostInteger I>
+  Step(I value, Here here = {})
+      : size(constant<T>(std::cmp_less(value, 0) ? 0 - static_cast<u64>(value) : static_cast<u64>(value), here)),
+        is_down(std::cmp_less(value, 0)) {}
+
+  Raw size;
+  bool is_down = false;
+};
+
+struct LoopRange {
+  Raw begin, end, step;
+  bool is_down = false;
+};
+
+enum class Jump : u8 { break_, continue_, return_ };
+
+// Gives the label that follows the body, for `emit_else`.
+Raw emit_if(Here here, Raw condition, absl::FunctionRef<void()> body);
+void emit_else(Here here, Raw end_of_if, absl::FunctionRef<void()> body);
+void emit_for(Here here, LoopRange range, std::optional<int> unroll, absl::FunctionRef<void(Raw)> body);
+void emit_loop(Here here, absl::FunctionRef<void()> body);
+void emit_jump(Here here, Jump jump, std::optional<Raw> condition, bool unless = false);
+
+}  // namespace ptxkit::detail

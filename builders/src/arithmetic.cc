@@ -1,0 +1,149 @@
+// Constants, operators and integer arithmetic.
+#include <cmath>
+
+#include <ptxkit/builders/bits.h>
+#include <ptxkit/ptxir/detail/text.h>
+
+#include "function_builder.h"
+
+namespace ptxkit {
+namespace detail {
+namespace {
+
+constexpr int kLargestTile = 1 << 16;
+
+Type bits_of(Type type) { return register_bits(type, size_of(type)); }
+
+// The type that instructions see: bytes are held extended to 32 bits.
+Type widened(Type type) {
+  if (size_of(type) != 1) return type;
+  return is_signed(type) ? Type::s32 : Type::u32;
+}
+
+Type signed_twin(Type type) {
+  return is_unsigned(type) ? static_cast<Type>(static_cast<int>(type) + static_cast<int>(Type::s8) - static_cast<int>(Type::u8)) : type;
+}
+
+bool holds_integer(Type type, u64 bits, bool is_negative) {
+  const int width = 8 * size_of(type);
+  if (is_unsigned(type)) return !is_negative && std::bit_width(bits) <= static_cast<unsigned>(width);
+  return std::bit_width(is_negative ? ~bits : bits) < static_cast<unsigned>(width);
+}
+
+std::optional<u64> exact_float(Type type, u64 magnitude, bool is_negative) {
+  const int digits = magnitude == 0 ? 0 : static_cast<int>(std::bit_width(magnitude)) - std::countr_zero(magnitude);
+  const f64 value = is_negative ? -static_cast<f64>(magnitude) : static_cast<f64>(magnitude);
+  if (type == Type::f64 && digits <= 53) return std::bit_cast<u64>(value);
+  if (type == Type::f32 && digits <= 24) return std::bit_cast<u32>(static_cast<f32>(value));
+  if (type == Type::f16 && digits <= 11 && magnitude < 65536) return f16(value).bits;
+  if (type == Type::bf16 && digits <= 8) return bf16(value).bits;
+  return std::nullopt;
+}
+
+Raw funnel_shift(Mod direction, const Arg<u32>& low, const Arg<u32>& high, const Amount& bits, ShiftLimit limit) {
+  return compute(bits.here, Op::shf, {direction, limit == ShiftLimit::wrap ? Mod::wrap : Mod::clamp, Mod::b32},
+                 Type::u32, {low.raw, high.raw, bits.raw});
+}
+
+}  // namespace
+
+Raw integer_constant(Here here, Type type, u64 bits, bool is_negative) {
+  const u64 magnitude = is_negative ? 0 - bits : bits;
+  if (is_integer(type) && holds_integer(type, bits, is_negative)) return {.bits = bits, .type = type};
+  if (const std::optional<u64> exact = exact_float(type, magnitude, is_negative)) return {.bits = *exact, .type = type};
+  fail(here, concat("the constant ", is_negative ? "-" : "", magnitude, " does not fit ", name_of(type),
+                    is_negative && is_unsigned(type) ? "; for a mask, write it unsigned, as in ~3U" : ""));
+  return {.type = type, .kind = Raw::Kind::value};  // of no kernel, so that a later use is an error too
+}
+
+Raw arithmetic(Here here, Op op, Raw a, Raw b) {
+  Modifiers modifiers;
+  if (op == Op::and_ || op == Op::or_ || op == Op::xor_ || op == Op::shl) {
+    modifiers.add(bits_of(a.type));
+  } else {
+    // An explicit rounding keeps ptxas from fusing a product and a sum.
+    modifiers.add_if(is_float(a.type), Mod::rn).add_if(op == Op::mul && is_integer(a.type), Mod::lo).add(a.type);
+  }
+  return compute(here, op, modifiers, a.type, {a, b});
+}
+
+Raw negate(Here here, Raw a) { return compute(here, Op::neg, {to_mod(signed_twin(a.type))}, a.type, {a}); }
+
+Raw invert(Here here, Raw a) { return compute(here, Op::not_, {to_mod(bits_of(a.type))}, a.type, {a}); }
+
+Raw compare(Here here, Mod relation, Raw a, Raw b) {
+  if (a.type == Type::pred) {
+    const Raw differ = arithmetic(here, Op::xor_, a, b);
+    return relation == Mod::ne ? differ : invert(here, differ);
+  }
+  if (relation == Mod::ne && is_float(a.type)) relation = Mod::neu;
+  return compute(here, Op::setp, {relation, to_mod(widened(a.type))}, Type::pred, {a, b});
+}
+
+Raw select(Here here, Raw condition, Raw if_true, Raw if_false) {
+  if (condition.is_constant()) return snapshot(here, condition.bits != 0 ? if_true : if_false);
+  const Type type = if_true.type;
+  if (type == Type::pred) {
+    const Raw taken = arithmetic(here, Op::and_, condition, if_true);
+    return arithmetic(here, Op::or_, taken, arithmetic(here, Op::and_, invert(here, condition), if_false));
+  }
+  return compute(here, Op::selp, {to_mod(register_type(type))}, type, {if_true, if_false, condition});
+}
+
+Raws carry_chain(Here here, Op op, std::span<const Raw> a, std::span<const Raw> b) {
+  const int count = common_tile_size(here, static_cast<int>(a.size()), static_cast<int>(b.size()));
+  const Op with_carry = op == Op::add ? Op::addc : Op::subc;
+  Raws limbs;
+  for (int i = 0; i < count; ++i) {
+    const Modifiers modifiers = Modifiers().add_if(i + 1 < count, Mod::cc).add(a[i].type);
+    limbs.push_back(compute(here, i == 0 ? op : with_carry, modifiers, a[i].type, {a[i], b[i]}));
+  }
+  return limbs;
+}
+
+// For each limb of `b`, one chain adds the low halves of its products, and another the high halves.
+Raws long_product(Here here, std::span<const Raw> a, std::span<const Raw> b) {
+  const Type type = a.front().type;
+  const Raw zero{.type = type};
+  Raws limbs(a.size() + b.size(), zero);
+  for (std::size_t j = 0; j < b.size(); ++j) {
+    const auto add_halves = [&](Mod half, std::size_t first) {
+      for (std::size_t i = 0; i < a.size(); ++i) {
+        Raw& limb = limbs[first + i];
+        limb = compute(here, i == 0 ? Op::mad : Op::madc, {half, Mod::cc, to_mod(type)}, type, {a[i], b[j], limb});
+      }
+    };
+    add_halves(Mod::lo, j);
+    limbs[j + a.size()] = compute(here, Op::addc, {to_mod(type)}, type, {zero, zero});
+    add_halves(Mod::hi, j + 1);
+  }
+  return limbs;
+}
+
+int checked_tile_size(Here here, s64 size) {
+  if (size >= 1 && size <= kLargestTile) return static_cast<int>(size);
+  fail(here, concat("a tile has 1 to ", kLargestTile, " items, not ", size));
+  return 1;
+}
+
+int checked_tile_index(Here here, s64 index, int size) {
+  fail(here, concat("index ", index, " is outside a tile of ", size));
+  return 0;
+}
+
+int common_tile_size(Here here, int a, int b) {
+  if (a != b) fail(here, concat("these tiles must be of one size, but have ", a, " and ", b, " items"));
+  return std::min(a, b);
+}
+
+}  // namespace detail
+
+Val<u32> shf_left(detail::Arg<u32> low, detail::Arg<u32> high, detail::Amount bits, ShiftLimit limit) {
+  return detail::wrap<u32>(detail::funnel_shift(detail::Mod::l, low, high, bits, limit));
+}
+
+Val<u32> shf_right(detail::Arg<u32> low, detail::Arg<u32> high, detail::Amount bits, ShiftLimit limit) {
+  return detail::wrap<u32>(detail::funnel_shift(detail::Mod::r, low, high, bits, limit));
+}
+
+}  // namespace ptxkit

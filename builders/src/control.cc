@@ -1,0 +1,198 @@
+// Branches and loops.
+#include <ptxkit/builders/detail/control.h>
+
+#include <ptxkit/ptxir/detail/text.h>
+
+#include "function_builder.h"
+
+namespace ptxkit::detail {
+namespace {
+
+constexpr int kMostCopies = 1024;
+
+void emit_region(absl::FunctionRef<void()> body) {
+  FunctionBuilder& builder = FunctionBuilder::current();
+  builder.open_region();
+  body();
+  builder.close_region();
+}
+
+void emit_branch_body(Here here, std::string_view keyword, absl::FunctionRef<void()> body) {
+  const FunctionBuilder& builder = FunctionBuilder::current();
+  const std::size_t before = builder.instruction_count();
+  emit_region(body);
+  if (builder.instruction_count() != before) return;
+  fail(here, concat("the body of this `", keyword,
+                    "` emits nothing. A native `return`, `break` or `continue` only leaves the C++ lambda: use "
+                    "`k.return_if`, `k.break_if` or `k.continue_if`"));
+}
+
+// One pass of a loop's body: `break_` goes to `end`, and `continue_` to what follows it.
+void emit_pass(Here here, Raw end, absl::FunctionRef<void()> body) {
+  FunctionBuilder& builder = FunctionBuilder::current();
+  const Raw next = builder.new_label("next");
+  builder.loops.push_back({next, end});
+  emit_region(body);
+  builder.loops.pop_back();
+  builder.bind_if_used(here, next);
+}
+
+// A loop that tests at its bottom. It decides whether to go on before it moves the index, by comparing with an
+// end that is a stride nearer, so that an index that would wrap around is never used.
+class CountedLoop {
+ public:
+  CountedLoop(Here here, const LoopRange& range, absl::FunctionRef<void(Raw)> body)
+      : here_(here),
+        body_(body),
+        type_(range.begin.type),
+        is_down_(range.is_down),
+        begin_(range.begin),
+        end_(snapshot(here, range.end)),
+        step_(snapshot(here, range.step)),
+        index_(new_variable(here, range.begin)),
+        done_(builder_.new_label("done")) {}
+
+  void emit(std::optional<int> unroll) {
+    const int copies = unroll.value_or(1);
+    const std::optional<u64> passes = constant_passes();
+    if (!passes || *passes == 0) builder_.jump(here_, done_, precedes(index_, end_), /*unless=*/true);
+    if (copies > 1) emit_unrolled(copies, passes);
+    if (copies == 1 || !passes || *passes % copies != 0) emit_single(/*may_unroll=*/!unroll);
+    builder_.bind_if_used(here_, done_);
+  }
+
+ private:
+  [[nodiscard]] std::optional<u64> constant_passes() const {
+    if (!begin_.is_constant() || !end_.is_constant() || !step_.is_constant()) return std::nullopt;
+    const auto [low, high] = is_down_ ? std::pair(end_.bits, begin_.bits) : std::pair(begin_.bits, end_.bits);
+    const bool is_empty = is_signed(type_) ? static_cast<s64>(low) >= static_cast<s64>(high) : low >= high;
+    return is_empty ? 0 : (high - low - 1) / step_.bits + 1;
+  }
+
+  void emit_single(bool may_unroll) {
+    const bool is_unit_step = step_.is_constant() && step_.bits == 1;
+    const Raw last = is_unit_step ? end_ : end_before(step_);
+    const Raw head = start_loop(may_unroll);
+    emit_pass(here_, done_, [&] { body_(index_as_value()); });
+    if (is_unit_step) assign(here_, index_, moved(index_, step_));  // which cannot pass the end
+    const Raw goes_on = precedes(index_, last);
+    if (!is_unit_step) assign(here_, index_, moved(index_, step_));
+    builder_.jump(here_, head, goes_on);
+  }
+
+  // Runs while all the copies are in range. It leaves the index in range too, or jumps to `done_`.
+  void emit_unrolled(int copies, std::optional<u64> passes) {
+    const Raw rest = builder_.new_label("rest");
+    const Raw stride = steps(copies);
+    const Raw last_full = end_before(steps(copies - 1));
+    const Raw last = end_before(stride);
+    if (!passes || *passes < static_cast<u64>(copies)) builder_.jump(here_, rest, precedes(index_, last_full), /*unless=*/true);
+    const Raw head = start_loop(/*may_unroll=*/false);
+    for (int copy = 0; copy < copies; ++copy) {
+      emit_pass(here_, done_, [&] { body_(copy == 0 ? index_as_value() : moved(index_, steps(copy))); });
+    }
+    const Raw has_more = precedes(index_, last);
+    assign(here_, index_, moved(index_, stride));
+    builder_.jump(here_, head, compute(here_, Op::setp, {relation(), Mod::and_, to_mod(type_)}, Type::pred, {index_, last_full, has_more}));
+    builder_.jump(here_, done_, has_more, /*unless=*/true);
+    builder_.bind_if_used(here_, rest);
+  }
+
+  Raw start_loop(bool may_unroll) {
+    const Raw head = builder_.new_label("loop");
+    builder_.bind_loop_head(here_, head);
+    if (!may_unroll) builder_.append_plain(Statement::Kind::directive, builder_.module().add_text(R"(.pragma "nounroll";)"));
+    return head;
+  }
+
+  // A snapshot, so that it ends with the pass. The copy is dropped, unless the body has a loop of its own.
+  [[nodiscard]] Raw index_as_value() const { return snapshot(here_, index_); }
+
+  [[nodiscard]] Mod relation() const { return is_down_ ? Mod::gt : Mod::lt; }
+  [[nodiscard]] Raw precedes(Raw a, Raw b) const { return compare(here_, relation(), a, b); }
+  [[nodiscard]] Raw moved(Raw from, Raw distance) const { return arithmetic(here_, is_down_ ? Op::sub : Op::add, from, distance); }
+
+  [[nodiscard]] Raw steps(int count) const {
+    if (count == 1) return step_;
+    if (!step_.is_constant()) return arithmetic(here_, Op::mul, step_, {.bits = static_cast<u64>(count), .type = type_});
+    u64 product = 0;
+    if (__builtin_mul_overflow(step_.bits, count, &product)) fail(here_, "the step of this loop is too large to unroll");
+    return integer_constant(here_, type_, product, /*is_negative=*/false);
+  }
+
+  // The end, moved back by `distance`, but no further than the type reaches.
+  [[nodiscard]] Raw end_before(Raw distance) const {
+    const u64 top = ~u64{0} >> (64 - 8 * size_of(type_) + (is_signed(type_) ? 1 : 0));
+    const u64 extreme = is_down_ ? top : (is_signed(type_) ? ~top : 0);
+    const Raw nearest = distance.is_constant() ? Raw{.bits = is_down_ ? extreme - distance.bits : extreme + distance.bits, .type = type_}
+                        : extreme == 0         ? distance
+                                               : moved({.bits = extreme, .type = type_}, distance);
+    const Raw reachable = compute(here_, is_down_ ? Op::min : Op::max, {to_mod(type_)}, type_, {end_, nearest});
+    return arithmetic(here_, is_down_ ? Op::add : Op::sub, reachable, distance);
+  }
+
+  FunctionBuilder& builder_ = FunctionBuilder::current();
+  Here here_;
+  absl::FunctionRef<void(Raw)> body_;
+  Type type_;
+  bool is_down_;
+  Raw begin_, end_, step_, index_;
+  Raw done_;
+};
+
+}  // namespace
+
+Raw emit_if(Here here, Raw condition, absl::FunctionRef<void()> body) {
+  FunctionBuilder& builder = FunctionBuilder::current();
+  const Raw end = builder.new_label("skip");
+  builder.jump(here, end, condition, /*unless=*/true);
+  emit_branch_body(here, "if_", body);
+  builder.bind(here, end);
+  return end;
+}
+
+void emit_else(Here here, Raw end_of_if, absl::FunctionRef<void()> body) {
+  FunctionBuilder& builder = FunctionBuilder::current();
+  if (!builder.unbind_last(end_of_if)) fail(here, "`else_` must follow its `if_` directly");
+  const Raw end = builder.new_label("join");
+  builder.jump(here, end);
+  builder.bind(here, end_of_if);
+  emit_branch_body(here, "else_", body);
+  builder.bind(here, end);
+}
+
+void emit_for(Here here, LoopRange range, std::optional<int> unroll, absl::FunctionRef<void(Raw)> body) {
+  if (range.step.is_constant() && range.step.bits == 0) return fail(here, "a loop with a step of 0 would never end");
+  if (unroll && (*unroll < 1 || *unroll > kMostCopies)) {
+    return fail(here, concat("a loop is unrolled 1 to ", kMostCopies, " times, not ", *unroll));
+  }
+  emit_region([&] { CountedLoop(here, range, body).emit(unroll); });
+}
+
+void emit_loop(Here here, absl::FunctionRef<void()> body) {
+  FunctionBuilder& builder = FunctionBuilder::current();
+  const Raw head = builder.new_label("loop");
+  const Raw end = builder.new_label("done");
+  builder.bind_loop_head(here, head);
+  emit_pass(here, end, body);
+  builder.jump(here, head);
+  builder.bind_if_used(here, end);
+}
+
+void emit_jump(Here here, Jump jump, std::optional<Raw> condition, bool unless) {
+  FunctionBuilder& builder = FunctionBuilder::current();
+  if (jump == Jump::return_) {
+    if (!builder.function().results.empty()) {
+      fail(here, "this function has a result, so it cannot return early; keep the result in a variable");
+    }
+    return Instruction(here, Op::ret, {}).guarded_by(condition, unless).emit();
+  }
+  if (builder.loops.empty()) {
+    return fail(here, concat(jump == Jump::break_ ? "`break_`" : "`continue_`",
+                             " is outside any `k.for_`, `k.while_` or `k.loop`; a native loop doesn't count"));
+  }
+  const FunctionBuilder::Loop loop = builder.loops.back();
+  builder.jump(here, jump == Jump::break_ ? loop.end : loop.next, condition, unless);
+}
+
+}  // namespace ptxkit::detail

@@ -1,0 +1,172 @@
+// Conversions, and the packing of values into registers.
+#include <ptxkit/builders/convert.h>
+
+#include <ptxkit/builders/math.h>
+#include <ptxkit/ptxir/detail/text.h>
+
+#include "function_builder.h"
+#include "rounding.h"
+
+namespace ptxkit::detail {
+namespace {
+
+// The same register or constant, as another type that is held alike.
+Raw relabel(Here here, Type to, Raw value) {
+  value = snapshot(here, value);
+  value.type = to;
+  if (value.is_constant()) {
+    const int spare = 64 - 8 * size_of(to);
+    value.bits = is_signed(to) ? static_cast<u64>(static_cast<s64>(value.bits << spare) >> spare) : value.bits << spare >> spare;
+  }
+  return value;
+}
+
+Raw cvt(Here here, Modifiers modifiers, Type to, Raw value) {
+  return compute(here, Op::cvt, modifiers.add(to).add(value.type), to, {value});
+}
+
+// Whether every value of one integer type is one of another.
+bool contains(Type outer, Type inner) {
+  if (is_signed(outer) == is_signed(inner)) return size_of(outer) >= size_of(inner);
+  return is_signed(outer) && size_of(outer) > size_of(inner);
+}
+
+Raw between_integers(Here here, Type to, Raw value, bool saturate) {
+  if (saturate && !contains(to, value.type)) return cvt(here, {Mod::sat}, to, value);
+  const bool is_held_alike = register_type(to) == register_type(value.type) && (size_of(to) > 1 || to == value.type);
+  return is_held_alike || value.is_constant() ? relabel(here, to, value) : cvt(here, {}, to, value);
+}
+
+Raw widen_bf16(Here here, Raw value) {
+  const Raw parts[] = {{.type = Type::u16}, value};
+  return join(here, Type::f32, parts);
+}
+
+// Adds to the bits what makes cutting them round. It is for targets whose `cvt` lacks this rounding.
+Raw round_to_bf16_by_bits(Here here, Raw value, Round round) {
+  const CallSite site(here);
+  const Val<f32> x = wrap<f32>(value);
+  const Val bits = ptxkit::bit_cast<u32>(x);
+  const auto bias = [&]() -> Val<u32> {
+    if (round == Round::nearest) return ((bits >> 16) & 1) + 0x7fff;
+    if (round == Round::zero) return 0;
+    const Val is_negative = ptxkit::bit_cast<s32>(bits) < 0;
+    return round == Round::down ? ptxkit::select(is_negative, 0xffffU, 0U) : ptxkit::select(is_negative, 0U, 0xffffU);
+  };
+  const Val rounded = bits + bias();
+  const Val result = ptxkit::select(is_nan(x), 0x7fff0000U, rounded);
+  return relabel(here, Type::bf16, Core::read(unpack(result).second));
+}
+
+// Cuts to f32, and sets the last bit if anything was lost, so that a second rounding gives what one would have.
+Raw round_to_odd_f32(Here here, Raw value) {
+  const Raw cut = convert(here, Type::f32, value, {.round = Round::zero});
+  if (size_of(value.type) <= 2) return cut;
+  const Raw is_inexact = compare(here, Mod::ne, convert(here, value.type, cut, {}), value);
+  const Raw odd = arithmetic(here, Op::or_, bit_cast(here, Type::u32, cut), convert(here, Type::u32, is_inexact, {}));
+  return bit_cast(here, Type::f32, odd);
+}
+
+Raw to_bf16(Here here, Raw value, Rounding rounding) {
+  const int sm = FunctionBuilder::current().sm();
+  const Round round = rounding.round.value_or(Round::nearest);
+  if (value.type != Type::f32) value = round_to_odd_f32(here, value);
+  if (rounding.ftz || rounding.saturate) value = convert(here, Type::f32, value, {.ftz = rounding.ftz, .saturate = rounding.saturate});
+  const bool has_instruction = sm >= 90 || (sm >= 80 && (round == Round::nearest || round == Round::zero));
+  return has_instruction ? cvt(here, {float_rounding(round)}, Type::bf16, value) : round_to_bf16_by_bits(here, value, round);
+}
+
+Raw from_predicate(Here here, Type to, Raw value) {
+  return select(here, value, integer_constant(here, to, 1, false), integer_constant(here, to, 0, false));
+}
+
+// To or from the formats that have just one way to convert.
+std::optional<Raw> convert_special(Here here, Type to, Raw value) {
+  if (to == Type::tf32) return cvt(here, {Mod::rna}, to, value);
+  if (value.type == Type::tf32) return bit_cast(here, to, value);
+  if (to == Type::e4m3x2 || to == Type::e5m2x2) return cvt(here, {Mod::rn, Mod::satfinite}, to, value);
+  if (to == Type::f16x2) return cvt(here, {Mod::rn}, to, value);
+  return std::nullopt;
+}
+
+}  // namespace
+
+Raw convert(Here here, Type to, Raw value, Rounding rounding) {
+  if (const std::optional<Raw> special = convert_special(here, to, value)) {
+    if (rounding.round || rounding.ftz || rounding.saturate) {
+      fail(here, concat("a cast from ", name_of(value.type), " to ", name_of(to), " has no choice of rounding"));
+    }
+    return *special;
+  }
+  if (value.type == Type::pred) return from_predicate(here, to, value);
+  if (is_integer(to) && is_integer(value.type)) {
+    if (rounding.round || rounding.ftz) fail(here, "a cast between integers can saturate, but does not round");
+    return between_integers(here, to, value, rounding.saturate);
+  }
+  if (value.type == Type::bf16) value = widen_bf16(here, value);
+  if (to == Type::bf16) return to_bf16(here, value, rounding);
+  if (to == value.type && !rounding.ftz && !rounding.saturate) return snapshot(here, value);
+
+  Modifiers modifiers;
+  if (is_integer(to)) {
+    modifiers.add(integer_rounding(rounding.round.value_or(Round::zero)));
+  } else if (is_integer(value.type) || size_of(to) < size_of(value.type)) {
+    modifiers.add(float_rounding(rounding.round.value_or(Round::nearest)));
+  }
+  return cvt(here, modifiers.add_if(rounding.ftz, Mod::ftz).add_if(rounding.saturate, Mod::sat), to, value);
+}
+
+Raw convert_pair(Here here, Type to, Raw low, Raw high) {
+  const bool is_halves = size_of(to) == 4;
+  if (is_halves && FunctionBuilder::current().sm() < 80) {
+    const Type half = to == Type::f16x2 ? Type::f16 : Type::bf16;
+    const Raw parts[] = {convert(here, half, low, {}), convert(here, half, high, {})};
+    return join(here, to, parts);
+  }
+  const Modifiers modifiers = Modifiers{Mod::rn}.add_if(!is_halves, Mod::satfinite).add(to).add(Type::f32);
+  return compute(here, Op::cvt, modifiers, to, {high, low});
+}
+
+Raw bit_cast(Here here, Type to, Raw value) {
+  if (size_of(to) == 1) return between_integers(here, to, value, /*saturate=*/false);
+  if (value.is_constant() || register_type(to) == register_type(value.type)) return relabel(here, to, value);
+  return compute(here, Op::mov, {to_mod(register_bits(to, size_of(to)))}, to, {value});
+}
+
+Raw join(Here here, Type whole, std::span<const Raw> parts) {
+  if (size_of(parts.front().type) == 1) {
+    const auto pick = [&](Raw low, Raw high, u32 selector) {
+      return compute(here, Op::prmt, {Mod::b32}, Type::u32, {low, high, u32_constant(selector)});
+    };
+    const Raw low = pick(parts[0], parts[1], 0x40);
+    if (parts.size() == 2) return bit_cast(here, whole, cvt(here, {}, Type::u16, low));
+    return bit_cast(here, whole, pick(low, pick(parts[2], parts[3], 0x40), 0x5410));
+  }
+  Instruction move(here, Op::mov, {to_mod(register_bits(whole, size_of(whole)))});
+  const Raw result = move.result(whole);
+  move.reads_group(parts).emit();
+  FunctionBuilder::current().mark_sole_result(result);
+  return result;
+}
+
+Raws split(Here here, Raw whole, Type part) {
+  const int count = size_of(whole.type) / size_of(part);
+  FunctionBuilder& builder = FunctionBuilder::current();
+  Raws parts;
+  if (size_of(part) == 1) {
+    const Raw word = count == 4 ? whole : cvt(here, {}, Type::u32, bit_cast(here, Type::u16, whole));
+    for (int i = 0; i < count; ++i) {
+      parts.push_back(compute(here, Op::bfe, {is_signed(part) ? Mod::s32 : Mod::u32}, part,
+                              {word, u32_constant(u64{8} * i), u32_constant(8)}));
+    }
+    return parts;
+  }
+  for (int i = 0; i < count; ++i) parts.push_back(builder.new_register(part));
+  Instruction(here, Op::mov, {to_mod(register_bits(whole.type, size_of(whole.type)))})
+      .writes_group(parts)
+      .operand(Operand::reg(builder.read_register(here, whole)))
+      .emit();
+  return parts;
+}
+
+}  // namespace ptxkit::detail

@@ -1,0 +1,446 @@
+#include "function_builder.h"
+
+#include <limits>
+#include <numeric>
+
+#include <ptxkit/ptxir/detail/text.h>
+
+namespace ptxkit {
+namespace detail {
+namespace {
+
+constexpr std::size_t kMostInstructions = 1 << 24;
+
+struct RegisterClass {
+  Type type;
+  const char* prefix;
+};
+constexpr RegisterClass kClasses[] = {{Type::pred, "%p"}, {Type::b16, "%h"}, {Type::b32, "%r"},
+                                      {Type::b64, "%rd"}, {Type::f32, "%f"}, {Type::f64, "%fd"}};
+
+u32 class_of(Type held) {
+  return static_cast<u32>(std::ranges::find(kClasses, held, &RegisterClass::type) - std::begin(kClasses));
+}
+
+thread_local FunctionBuilder* innermost = nullptr;
+
+// PTX has no constants of the other types: instructions take them from a register.
+bool has_immediates(Type type) { return is_integer(type) || is_bits(type) || type == Type::f32 || type == Type::f64; }
+
+Operand immediate(Raw constant) {
+  Operand operand = Operand::integer(static_cast<s64>(constant.bits));
+  if (constant.type == Type::f32) operand.kind = Operand::Kind::float32;
+  if (constant.type == Type::f64) operand.kind = Operand::Kind::float64;
+  if (operand.kind == Operand::Kind::integer && !is_signed(constant.type)) {
+    operand.is_unsigned = operand.value < 0;
+    operand.is_hex = constant.bits >= 0xffff || is_float(constant.type);
+  }
+  return operand;
+}
+
+Modifiers move_of(Type type) { return {to_mod(register_type(type))}; }
+
+}  // namespace
+
+Type memory_type(Type type) {
+  if (type == Type::pred) return Type::u8;
+  return has_immediates(type) ? type : register_type(type);
+}
+
+Type register_type(Type type) {
+  return type == Type::f32 || type == Type::f64 ? type : register_bits(type, size_of(type));
+}
+
+FunctionBuilder::FunctionBuilder(ModuleBuilder& module, u32 function)
+    : module_(module), index_(function), outer_(std::exchange(innermost, this)) {
+  constexpr std::size_t kTypicalSize = 384;
+  Function& out = this->function();
+  out.has_body = true;
+  out.body.reserve(kTypicalSize);
+  out.operands.reserve(3 * kTypicalSize);
+  out.registers.reserve(kTypicalSize);
+  registers_.reserve(kTypicalSize);
+  alive_.reserve(kTypicalSize);
+  registers_.resize(out.registers.size());
+  first_class_ = static_cast<u32>(out.register_sets.size());
+  out.register_sets.reserve(first_class_ + std::size(kClasses));
+  for (const RegisterClass& kind : kClasses) {
+    append_plain(Statement::Kind::registers, static_cast<u32>(out.register_sets.size()));
+    out.register_sets.push_back({.name = kind.prefix, .type = kind.type, .count = 0});
+  }
+  open_region();
+}
+
+FunctionBuilder::~FunctionBuilder() { innermost = outer_; }
+
+FunctionBuilder& FunctionBuilder::current() {
+  if (innermost != nullptr) [[likely]] return *innermost;
+  thread_local ModuleBuilder module{Target{}};
+  module.fail({}, "no kernel is being built");
+  thread_local FunctionBuilder inert(module, 0);
+  return inert;
+}
+
+// Registers
+
+Raw FunctionBuilder::new_register(Type type, Raw::Kind kind) {
+  if (module_.has_failed()) return {.type = type, .kind = kind};
+  const Type held = register_type(type);
+  const auto id = static_cast<u32>(registers_.size());
+  function().registers.push_back({.set = first_class_ + class_of(held), .type = held});
+  registers_.emplace_back();
+  alive_.push_back(id);
+  return {.bits = id, .owner = serial_, .type = type, .kind = kind};
+}
+
+Raw FunctionBuilder::adopt_register(u32 id, Type type) {
+  return {.bits = id, .owner = serial_, .type = type, .kind = Raw::Kind::value};
+}
+
+Address FunctionBuilder::address_of(u32 variable) const {
+  const Variable& data = module_.ir().variables[variable];
+  const bool is_global = data.initial_bytes || data.is_dynamic_shared();
+  const Raw base{.bits = variable,
+                 .owner = is_global ? module_.serial() : serial_,
+                 .type = data.space == Space::shared ? Type::u32 : Type::u64,
+                 .kind = Raw::Kind::address_of};
+  return {.base = base, .space = data.space};
+}
+
+bool FunctionBuilder::check_usable(Here here, Raw value) {
+  if (module_.has_failed()) return false;
+  const bool is_address = value.kind == Raw::Kind::address_of;
+  if (value.owner != serial_ && !(is_address && value.owner == module_.serial())) {
+    module_.fail(here, "this value was made in another kernel or function; pass it as a parameter, or make it again here");
+    return false;
+  }
+  if (is_address || registers_[value.bits].is_alive) return true;
+  module_.fail(here,
+               "this value is used outside the branch or loop that made it, so it may never have been computed; "
+               "declare a variable with `k.var` before the branch, and assign to it");
+  return false;
+}
+
+Raw FunctionBuilder::compute_lazy(Here here, Raw value) {
+  if (value.kind == Raw::Kind::global_thread_id) {
+    const auto along = [&](Special x) {
+      return Raw{.bits = static_cast<u64>(x) + value.bits, .kind = Raw::Kind::special};
+    };
+    return compute(here, Op::mad, {Mod::lo, Mod::u32}, Type::u32,
+                   {along(Special::ctaid_x), along(Special::ntid_x), along(Special::tid_x)});
+  }
+  const auto kind = value.kind == Raw::Kind::special ? Operand::Kind::special : Operand::Kind::variable;
+  Instruction move(here, Op::mov, {size_of(value.type) == 8 ? Mod::u64 : Mod::u32});
+  const Raw result = move.result(value.type);
+  move.operand({.kind = kind, .id = static_cast<u32>(value.bits)}).emit();
+  return result;
+}
+
+// Puts a constant or a lazy value into a register. A lazy one stays there for as long as that lives.
+Raw FunctionBuilder::materialize(Here here, Raw value) {
+  if (value.is_constant()) {
+    Instruction move(here, Op::mov, move_of(value.type));
+    const Raw result = move.result(value.type);
+    move.operand(immediate(value)).emit();
+    return result;
+  }
+  if (module_.has_failed() || (value.kind == Raw::Kind::address_of && !check_usable(here, value))) return value;
+  std::size_t slot = value.bits;
+  if (value.kind != Raw::Kind::special) slot += std::size(kSpecialNames);
+  if (value.kind == Raw::Kind::address_of) slot += 3;
+  if (slot >= lazy_.size()) lazy_.resize(slot + std::size(kSpecialNames), kNone);
+  if (lazy_[slot] == kNone || !registers_[lazy_[slot]].is_alive) {
+    const Raw result = compute_lazy(here, value);
+    lazy_[slot] = static_cast<u32>(result.bits);
+  }
+  return adopt_register(lazy_[slot], value.type);
+}
+
+u32 FunctionBuilder::read_register(Here here, Raw value) {
+  if (value.kind != Raw::Kind::value && value.kind != Raw::Kind::variable) value = materialize(here, value);
+  if (!check_usable(here, value)) return 0;
+  RegisterState& state = registers_[value.bits];
+  ++state.uses;
+  state.last_use = static_cast<u32>(function().body.size());
+  return static_cast<u32>(value.bits);
+}
+
+Operand FunctionBuilder::read(Here here, Raw value) {
+  if (value.is_constant() && has_immediates(value.type)) return immediate(value);
+  return Operand::reg(read_register(here, value));
+}
+
+Operand FunctionBuilder::write(Here here, Raw target) {
+  if (check_usable(here, target)) close_snapshots(registers_[target.bits]);
+  return Operand::reg(static_cast<u32>(target.bits));
+}
+
+Operand FunctionBuilder::read_address(Here here, Address address) {
+  if (!std::in_range<s32>(address.offset)) address = {.base = address_value(here, address)};
+  Operand operand{.kind = Operand::Kind::variable, .id = static_cast<u32>(address.base.bits)};
+  if (address.base.kind == Raw::Kind::address_of) {
+    check_usable(here, address.base);
+  } else {
+    operand = Operand::reg(read_register(here, address.base));
+  }
+  operand.is_address = true;
+  operand.value = address.offset;
+  return operand;
+}
+
+void FunctionBuilder::open_region() { regions_.push_back({region_count_++, static_cast<u32>(registers_.size())}); }
+
+void FunctionBuilder::close_region() {
+  end_lifetimes_from(regions_.back().first_register);
+  regions_.pop_back();
+}
+
+void FunctionBuilder::end_lifetimes_from(u32 first_register) {
+  for (; !alive_.empty() && alive_.back() >= first_register; alive_.pop_back()) {
+    registers_[alive_.back()].is_alive = false;
+  }
+}
+
+// Statements
+
+Operand FunctionBuilder::add_group(Operand::Kind kind, std::span<const Operand> members) {
+  if (module_.has_failed()) return {};
+  std::vector<Operand>& pool = function().operands;
+  const Operand group{.kind = kind, .count = static_cast<u16>(members.size()), .id = static_cast<u32>(pool.size())};
+  pool.insert(pool.end(), members.begin(), members.end());
+  return group;
+}
+
+void FunctionBuilder::append(Here here, Statement statement, std::span<const Operand> operands) {
+  if (++instruction_count_ > kMostInstructions) {
+    module_.fail(here, concat("the kernel has over ", kMostInstructions,
+                              " instructions; a native loop is unrolled while building, so use `k.for_` for a long one"));
+  }
+  if (module_.has_failed()) return;
+  here = module_.attribute(here);
+  if (!has_place_ || here.line() != last_place_.line() || here.file() != last_place_.file()) {
+    append_plain(Statement::Kind::source_line, module_.add_source_line(here));
+    last_place_ = here;
+    has_place_ = true;
+  }
+  Function& out = function();
+  statement.first_operand = static_cast<u32>(out.operands.size());
+  statement.operand_count = static_cast<u16>(operands.size());
+  for (const Operand& operand : operands) out.operands.push_back(operand);
+  out.body.push_back(statement);
+  sole_result_ = kNone;
+}
+
+void FunctionBuilder::append_plain(Statement::Kind kind, u32 index) {
+  if (module_.has_failed()) return;
+  function().body.push_back({.kind = kind, .index = index});
+  sole_result_ = kNone;
+}
+
+// Copies. `x = a + b` and a snapshot of `x` each cost a `mov`, which mostly serves no purpose.
+
+void FunctionBuilder::mark_sole_result(Raw result) { sole_result_ = static_cast<u32>(result.bits); }
+
+void FunctionBuilder::copy(Here here, Raw target, Raw source) {
+  const bool follows_definition = source.kind == Raw::Kind::value && source.bits == sole_result_;
+  Instruction move(here, Op::mov, move_of(target.type));
+  move.writes(target).operand(source.is_constant() ? immediate(source) : read(here, source)).emit();
+  if (module_.has_failed()) return;
+
+  const auto statement = static_cast<u32>(function().body.size() - 1);
+  const auto from = static_cast<u32>(source.bits);
+  const auto to = static_cast<u32>(target.bits);
+  if (target.kind == Raw::Kind::variable) {
+    if (follows_definition) copies_.push_back({.statement = statement, .temporary = from, .variable = to});
+    return;
+  }
+  RegisterState& variable = registers_[from];
+  if (variable.open_snapshot == kNone) variables_with_open_snapshots_.push_back(from);
+  copies_.push_back({.statement = statement, .temporary = to, .variable = from, .is_snapshot = true, .previous_open = variable.open_snapshot});
+  variable.open_snapshot = static_cast<u32>(copies_.size() - 1);
+}
+
+void FunctionBuilder::close_snapshots(RegisterState& variable) {
+  for (u32 i = std::exchange(variable.open_snapshot, kNone); i != kNone; i = copies_[i].previous_open) {
+    copies_[i].holds_until = static_cast<u32>(function().body.size());
+  }
+}
+
+void FunctionBuilder::drop_needless_copies() {
+  Function& out = function();
+  std::vector<u32> replacement(registers_.size());
+  std::iota(replacement.begin(), replacement.end(), 0);
+  std::vector<bool> is_dropped(out.body.size());
+  for (const Copy& copy : copies_) {
+    const RegisterState& temporary = registers_[copy.temporary];
+    if (copy.is_snapshot ? temporary.last_use > copy.holds_until : temporary.uses > 1) continue;
+    replacement[copy.temporary] = copy.variable;
+    is_dropped[copy.statement] = true;
+  }
+  std::size_t kept = 0;
+  for (std::size_t i = 0; i < out.body.size(); ++i) {
+    if (is_dropped[i]) continue;
+    const bool is_line = out.body[i].kind == Statement::Kind::source_line;
+    if (is_line && out.body[kept - 1].kind == Statement::Kind::source_line) --kept;
+    Statement& statement = out.body[kept++] = out.body[i];
+    if (statement.guard != kNone) statement.guard = replacement[statement.guard];
+  }
+  out.body.resize(kept);
+  for (Operand& operand : out.operands) {
+    if (operand.kind == Operand::Kind::reg) operand.id = replacement[operand.id];
+  }
+  number_registers(replacement);
+}
+
+void FunctionBuilder::number_registers(const std::vector<u32>& replacement) {
+  Function& out = function();
+  for (u32 id = 0; id < out.registers.size(); ++id) {
+    Register& reg = out.registers[id];
+    if (reg.set >= first_class_ && replacement[id] == id) reg.number = (*out.register_sets[reg.set].count)++;
+  }
+}
+
+void FunctionBuilder::finish(Here here) {
+  Instruction(here, Op::ret, {}).emit();
+  if (!module_.has_failed()) drop_needless_copies();
+}
+
+// Labels
+
+Raw FunctionBuilder::new_label(std::string_view stem) {
+  if (module_.has_failed()) return {};
+  function().labels.push_back(concat("$L_", stem, labels_.size()));
+  labels_.emplace_back();
+  return {.bits = labels_.size() - 1, .owner = serial_};
+}
+
+FunctionBuilder::LabelState* FunctionBuilder::find_label(Here here, Raw label) {
+  if (label.owner != serial_) module_.fail(here, "this label was made in another kernel or function");
+  return module_.has_failed() ? nullptr : &labels_[label.bits];
+}
+
+void FunctionBuilder::jump(Here here, Raw label, std::optional<Raw> condition, bool unless) {
+  LabelState* state = find_label(here, label);
+  if (state == nullptr) return;
+  Instruction(here, Op::bra, {}).guarded_by(condition, unless).operand(Operand::label(label.bits)).emit();
+  state->is_used = true;
+  if (state->region == kNone) {
+    state->first_skipped = std::min(state->first_skipped, static_cast<u32>(registers_.size()));
+  } else if (!std::ranges::binary_search(regions_, state->region, {}, &Region::id)) {
+    module_.fail(here, "this jumps back into a branch or loop that has ended; bind the label outside of it");
+  }
+}
+
+void FunctionBuilder::bind(Here here, Raw label) {
+  LabelState* state = find_label(here, label);
+  if (state == nullptr) return;
+  if (state->region != kNone) return module_.fail(here, "this label is already bound");
+  state->region = regions_.back().id;
+  end_lifetimes_from(state->first_skipped);
+  append_plain(Statement::Kind::label, static_cast<u32>(label.bits));
+}
+
+void FunctionBuilder::bind_loop_head(Here here, Raw label) {
+  // A write later in the loop comes before a use earlier in it, on the next pass.
+  for (const u32 variable : variables_with_open_snapshots_) close_snapshots(registers_[variable]);
+  variables_with_open_snapshots_.clear();
+  bind(here, label);
+}
+
+void FunctionBuilder::bind_if_used(Here here, Raw label) {
+  if (const LabelState* state = find_label(here, label); state != nullptr && state->is_used) bind(here, label);
+}
+
+bool FunctionBuilder::unbind_last(Raw label) {
+  if (module_.has_failed() || label.owner != serial_) return false;
+  std::vector<Statement>& body = function().body;
+  if (body.back().kind != Statement::Kind::label || body.back().index != label.bits) return false;
+  body.pop_back();
+  labels_[label.bits].region = kNone;
+  return true;
+}
+
+// Instruction
+
+Instruction::Instruction(Here here, std::string_view opcode) : Instruction(here, Op{}, {}) {
+  if (!builder_.module().has_failed()) builder_.module().ir().set_opcode(statement_, opcode);
+}
+
+Instruction& Instruction::reads(Raw value) {
+  Operand source = builder_.read(here_, value);
+  const Op op = statement_.op;
+  if (op == Op::and_ || op == Op::or_ || op == Op::xor_ || op == Op::lop3 || op == Op::prmt) {
+    source.is_hex = source.kind == Operand::Kind::integer && source.value > 9;
+  }
+  return operand(source);
+}
+
+Instruction& Instruction::reads(std::initializer_list<Raw> values) {
+  for (const Raw& value : values) reads(value);
+  return *this;
+}
+
+Instruction& Instruction::reads_group(std::span<const Raw> values, Operand::Kind kind) {
+  absl::InlinedVector<Operand, 8> members;
+  for (const Raw& value : values) members.push_back(builder_.read(here_, value));
+  return operand(builder_.add_group(kind, members));
+}
+
+Instruction& Instruction::writes_group(std::span<const Raw> targets, Operand::Kind kind) {
+  absl::InlinedVector<Operand, 8> members;
+  for (const Raw& target : targets) members.push_back(builder_.write(here_, target));
+  return operand(builder_.add_group(kind, members));
+}
+
+Instruction& Instruction::guarded_by(std::optional<Raw> condition, bool unless) {
+  if (!condition || (condition->is_constant() && (condition->bits != 0) != unless)) return *this;
+  statement_.guard = builder_.read_register(here_, *condition);
+  statement_.guard_is_negated = unless;
+  return *this;
+}
+
+// The core
+
+KernelBuilder& current_builder() { return FunctionBuilder::current().module().facade(); }
+
+Here last_place() { return FunctionBuilder::current().last_place(); }
+
+void fail(Here here, std::string_view message) { FunctionBuilder::current().module().fail(here, message); }
+
+Raw compute(Here here, Op op, Modifiers modifiers, Type result, std::initializer_list<Raw> sources) {
+  Instruction instruction(here, op, modifiers);
+  const Raw value = instruction.result(result);
+  instruction.reads(sources).emit();
+  FunctionBuilder::current().mark_sole_result(value);
+  return value;
+}
+
+void perform(Here here, Op op, Modifiers modifiers, std::initializer_list<Raw> sources) {
+  Instruction(here, op, modifiers).reads(sources).emit();
+}
+
+Raw new_variable(Here here, Raw initial) {
+  const Raw variable = FunctionBuilder::current().new_register(initial.type, Raw::Kind::variable);
+  assign(here, variable, initial);
+  return variable;
+}
+
+void assign(Here here, Raw variable, Raw source) { FunctionBuilder::current().copy(here, variable, source); }
+
+Raw snapshot(Here here, Raw value) {
+  if (value.kind != Raw::Kind::variable) return value;
+  FunctionBuilder& builder = FunctionBuilder::current();
+  const Raw copy = builder.new_register(value.type);
+  builder.copy(here, copy, value);
+  return copy;
+}
+
+}  // namespace detail
+
+CallSite::CallSite(Here here) : is_outermost_(detail::FunctionBuilder::current().module().enter_call_site(here)) {}
+
+CallSite::~CallSite() {
+  if (is_outermost_) detail::FunctionBuilder::current().module().leave_call_site();
+}
+
+}  // namespace ptxkit

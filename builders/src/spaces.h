@@ -1,0 +1,31 @@
+// The modifiers for state spaces, scopes and memory orders.
+#pragma once
+
+#include <ptxkit/builders/memory.h>
+
+namespace ptxkit::detail {
+
+// The generic space has none.
+constexpr Modifiers& add_space(Modifiers& modifiers, Space space) {
+  switch (space) {
+    case Space::global: return modifiers.add(Mod::global);
+    case Space::shared: return modifiers.add(Mod::shared);
+    case Space::shared_cluster: return modifiers.add(Mod::shared_cluster);
+    case Space::local: return modifiers.add(Mod::local);
+    case Space::constant: return modifiers.add(Mod::const_);
+    case Space::param: return modifiers.add(Mod::param);
+    default: return modifiers;
+  }
+}
+
+constexpr Mod modifier_for(Scope scope) {
+  constexpr Mod kMods[] = {Mod::cta, Mod::cluster, Mod::gpu, Mod::sys};
+  return kMods[static_cast<int>(scope)];
+}
+
+constexpr Mod modifier_for(Order order) {
+  constexpr Mod kMods[] = {Mod::weak, Mod::volatile_, Mod::relaxed, Mod::acquire, Mod::release, Mod::acq_rel, Mod::sc};
+  return kMods[static_cast<int>(order)];
+}
+
+}  // namespace ptxkit::detail
