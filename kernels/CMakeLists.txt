@@ -1,6 +1,6 @@
 ptxkit_add_library(kernels
   SOURCES src/common/planning.cc
-  LINK $<TARGET_NAME_IF_EXISTS:ptxkit::builders> ptxkit::runtime)
+  LINK ptxkit::builders ptxkit::runtime)
 
 # The registry serves the command and the tests. It is not installed.
 add_library(ptxkit_registry STATIC EXCLUDE_FROM_ALL

@@ -19,7 +19,7 @@ namespace ptxkit {
 namespace detail {
 
 template <class... Params>
-Function<Params...> function_for(const Kernel<Params...>&);
+ptxkit::Function<Params...> function_for(const Kernel<Params...>&);
 
 // Its address stands for the type.
 template <class T>
