@@ -15,6 +15,7 @@
 #include <ptxkit/builders/collectives.h>
 #include <ptxkit/builders/convert.h>
 #include <ptxkit/builders/device_function.h>
+#include <ptxkit/builders/export.h>
 #include <ptxkit/builders/kernel_builder.h>
 #include <ptxkit/builders/math.h>
 #include <ptxkit/builders/matrix.h>
