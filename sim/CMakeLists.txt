@@ -53,6 +53,8 @@ set_source_files_properties(
     src/handlers/moves.cc
     src/handlers/warp_operations.cc
     src/instruction.cc
+    src/profile/profiler.cc
+    src/sanitizer/races.cc
     src/warp.cc
   PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O2>)
 

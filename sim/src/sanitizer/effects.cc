@@ -74,9 +74,10 @@ SanitizedProgram::SanitizedProgram(const LaunchState& state) : launch(state) {
     has_fences |= is_fence(instruction) && effect.is_strong();
     has_releases |= touches_memory && effect.releases;
     has_narrow_scopes |= touches_memory && effect.is_strong() && effect.scope != Scope::gpu;
-    // The mask of a warp barrier is known only when it runs.
-    orders_freely |= (effect.releases && !effect.is_whole_block) || instruction.op == Op::bar_warp_sync;
+    orders_some_warps |= effect.releases && !effect.is_whole_block;
+    orders_some_lanes |= orders_some_warps || instruction.op == Op::bar_warp_sync;
   }
+  orders_some_blocks = has_releases || (orders_some_warps && launch.cluster.count() > 1);
 }
 
 u32 SanitizedProgram::cluster_of(u32 block) const {

@@ -45,7 +45,12 @@ class SanitizedProgram {
   bool has_fences = false;
   bool has_releases = false;       // by fences or by accesses
   bool has_narrow_scopes = false;  // some fence or strong access is for less than the GPU
-  bool orders_freely = false;      // by more than barriers of whole blocks and whole warps
+
+  // Whether a thread can be ordered after some, but not all, of the other blocks; the other warps of its
+  // block; the other lanes of its warp. Each implies the next.
+  bool orders_some_blocks = false;
+  bool orders_some_warps = false;
+  bool orders_some_lanes = false;
 
  private:
   std::vector<Effect> effects_;

@@ -10,35 +10,44 @@ constexpr int kStrongWitnesses = 16;
 
 // The earlier accesses by one instruction that cover the bytes of a new one, and are unordered with it.
 //
-// If only whole warps and whole blocks synchronize, two of them from different blocks make the new one
-// redundant: any later access is unordered with one of the two. So do two from different warps of its block,
-// or two from its warp.
+// If nothing orders blocks, two of them from different blocks make the new one redundant: any later access is
+// unordered with one of the two. Likewise two from different warps of its block, or two from its warp, if
+// those are ordered only all together. Otherwise no number is sure to be enough, and a limit applies.
 class Witnesses {
  public:
   void add(const Record& earlier, const Record& access) {
     ++count_;
     if (earlier.block != access.block) {
-      note(first_block_, earlier.block);
+      blocks_.add(earlier.block);
     } else if (earlier.warp != access.warp) {
-      note(first_warp_, earlier.warp);
+      warps_.add(earlier.warp);
     } else {
-      note(first_in_warp_, count_);
+      lanes_.add(count_);
     }
   }
 
-  [[nodiscard]] bool suffice(int least) const { return has_pair_ && count_ >= least; }
-
- private:
-  void note(u32& first, u32 value) {
-    if (first == detail::kNone) first = value;
-    has_pair_ |= first != value;
+  [[nodiscard]] bool suffice(const SanitizedProgram& program, int limit) const {
+    const bool is_full = count_ >= limit;
+    return (blocks_.differ && (is_full || !program.orders_some_blocks)) ||
+           (warps_.differ && (is_full || !program.orders_some_warps)) ||
+           (lanes_.differ && (is_full || !program.orders_some_lanes));
   }
 
+ private:
+  struct Makers {
+    u32 first = detail::kNone;
+    bool differ = false;
+
+    void add(u32 maker) {
+      if (first == detail::kNone) first = maker;
+      differ |= first != maker;
+    }
+  };
+
   int count_ = 0;
-  u32 first_block_ = detail::kNone;
-  u32 first_warp_ = detail::kNone;
-  u32 first_in_warp_ = detail::kNone;
-  bool has_pair_ = false;
+  Makers blocks_;
+  Makers warps_;
+  Makers lanes_;
 };
 
 // One access of a warp, on its way through the sectors that it touches.
@@ -158,8 +167,7 @@ class Checker {
       const auto is_gap = [](const Record& record) { return record.bytes == 0; };
       records.erase(std::remove_if(records.begin(), records.end(), is_gap), records.end());
     }
-    const int least = !program_.orders_freely ? 0 : effect_.is_strong() ? kStrongWitnesses : kWeakWitnesses;
-    added.is_spare = witnesses.suffice(least);
+    added.is_spare = witnesses.suffice(program_, effect_.is_strong() ? kStrongWitnesses : kWeakWitnesses);
     records.push_back(added);
   }
 
