@@ -7,5 +7,7 @@ function(ptxkit_add_benchmark name)
   ptxkit_configure_target(${name}_bench OPTIMIZE 2)
 endfunction()
 
+ptxkit_add_benchmark(sanitizer SOURCES sanitizer_bench.cc LINK ptxkit::sim)
+
 ptxkit_add_benchmark(launch SOURCES launch_bench.cc LINK ptxkit::runtime)
 target_include_directories(launch_bench PRIVATE ${PROJECT_SOURCE_DIR}/runtime/src)
