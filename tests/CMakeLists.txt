@@ -27,6 +27,7 @@ function(ptxkit_add_test name)
   add_test(NAME ${name} COMMAND ${name}_test)
 endfunction()
 
+add_subdirectory(builders)
 add_subdirectory(fuzz)
 add_subdirectory(emit)
 add_subdirectory(conformance)

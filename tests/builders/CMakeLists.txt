@@ -1,0 +1,12 @@
+ptxkit_add_test(builders
+  SOURCES
+    collectives_test.cc
+    control_test.cc
+    errors_test.cc
+    harness.cc
+    hardware_units_test.cc
+    math_test.cc
+    memory_test.cc
+    misuse_test.cc
+    values_test.cc
+  LINK ptxkit::builders ptxkit_test_devices)

@@ -1,0 +1,135 @@
+// What runs beside the threads: the copy engines, with their barriers, and the tensor cores.
+#include "builders/harness.h"
+
+namespace ptxkit::testing {
+namespace {
+
+// The output holds 0 to 127, then gets what `copy` has put in shared memory, reversed.
+std::vector<u32> staged(const Device& device, int since_sm,
+                        const std::function<void(KernelBuilder&, Shared<u32>, Global<const u32>)>& copy) {
+  const auto body = [&](KernelBuilder& k, Global<const u32> in, Global<u32> out) {
+    const Shared tile = k.shared<u32>(128);
+    copy(k, tile, in);
+    k.for_(k.lane_id(), 128, {.step = 32}, [&](Val<u32> i) { out[i] = tile[127 - i]; });
+  };
+  const auto in = value_of(device.upload(table<u32>(128, std::identity{})));
+  const auto out = value_of(device.allocate<u32>(128));
+  const auto function = value_of(device.load(value_of(build("staged", body, Target{since_sm}))));
+  REQUIRE_OK(function.launch({.grid = 1, .block = 32}, in, out));
+  return value_of(out.download());
+}
+
+MBarrier new_barrier(KernelBuilder& k, int arrivals) {
+  const MBarrier barrier(k.shared<u64>(1));
+  k.if_(k.thread_rank() == 0, [&] { barrier.init(arrivals); });
+  k.sync_cluster();
+  return barrier;
+}
+
+TEST_CASE("asynchronous copies land by the time that they are waited for") {
+  PTXKIT_ON_EACH_SCHEDULE(device);
+  if (device.target().sm < 80) return;
+  const auto reversed = table<u32>(128, [](int i) { return 127 - i; });
+  CHECK(staged(device, 80, [](KernelBuilder& k, Shared<u32> tile, Global<const u32> in) {
+          const Val i = 4 * k.lane_id();
+          copy_async(tile + i, in + i, 16, 12);
+          commit_copies();
+          wait_for_copies();
+          k.sync_block();
+        }) == table<u32>(128, [](int i) { return i % 4 == 0 ? 0 : 127 - i; }));
+  CHECK(reversed == staged(device, 80, [](KernelBuilder& k, Shared<u32> tile, Global<const u32> in) {
+          const MBarrier barrier = new_barrier(k, 64);
+          const Val i = 2 * k.lane_id();
+          copy_async(tile + i, in + i, 8);
+          barrier.arrive_after_copies();
+          store_vector(tile + i + 64, load_vector(in + i + 64, 2));
+          barrier.arrive();
+          barrier.wait(0);
+        }));
+  if (device.target().sm < 90) return;
+  CHECK(reversed == staged(device, 90, [](KernelBuilder& k, Shared<u32> tile, Global<const u32> in) {
+          const MBarrier barrier = new_barrier(k, 1);
+          k.if_(elect(), [&] {
+            barrier.arrive_expecting(512);
+            barrier.copy_bulk(tile, in, 512);
+          });
+          barrier.wait(0);
+        }));
+}
+
+TEST_CASE("a block stores into its neighbour, whose barrier counts the bytes") {
+  PTXKIT_ON_EACH_SCHEDULE(device);
+  if (device.target().sm < 90) return;
+  CHECK(run<u32>(device, {.threads = 32, .blocks = 2, .since_sm = 90}, [](KernelBuilder& k, Global<u32> out) {
+          k.cluster_size(2);
+          const Shared mine = k.shared<u32>(32) + k.lane_id();
+          const MBarrier barrier = new_barrier(k, 32);
+          barrier.arrive_expecting(4);
+          barrier.store_async(mine, k.cluster_rank() ^ 1, k.global_thread_id().x);
+          barrier.wait(0, Scope::cluster);
+          out[k.global_thread_id().x] = mine[0];
+        }) == table<u32>(64, [](int i) { return i ^ 32; }));
+}
+
+// Small integers, so that every format holds the factors and the sums exactly.
+template <class T, int kDepth, class Sum, Transpose kTranspose = Transpose::no>
+void check_product(const Device& device, int since_sm) {
+  if (device.target().sm < since_sm) return;
+  CAPTURE(name_of(kTypeOf<T>), kDepth);
+  const auto a = [](auto m, auto k) { return (m * 3 + k * 5) % 7; };
+  const auto b = [](auto n, auto k) { return (n + k * k) % 5; };
+  const auto wanted = table<f32>(16 * 8, [&](int i) {
+    int sum = 0;
+    for (int k = 0; k < kDepth; ++k) sum += 2 * a(i / 8, k) * b(i % 8, k);
+    return sum;
+  });
+  CHECK(wanted == run<f32>(device, {.threads = 32, .outputs = 128, .since_sm = since_sm}, [&](KernelBuilder& k, Global<f32> out) {
+          const auto stage = [&](int rows, auto element) {
+            const auto locate = [rows, tile = k.shared<T>(rows * kDepth)](Val<u32> i, Val<u32> depth) {
+              return tile + (kTranspose == Transpose::yes ? depth * rows + i : i * kDepth + depth);
+            };
+            k.for_(k.lane_id(), rows * kDepth, {.step = 32}, [&](Val<u32> j) {
+              locate(j / kDepth, j % kDepth)[0] = cast<T>(cast<f32>(element(j / kDepth, j % kDepth)));
+            });
+            k.sync_warp();
+            return locate;
+          };
+          const auto left = load_fragment<FragmentA<T, kDepth>, kTranspose>(stage(16, a));
+          const auto right = load_fragment<FragmentB<T, kDepth>, kTranspose>(stage(8, b));
+          Accumulator<Sum> sums;
+          mma(sums, left, right);
+          mma(sums, left, right);
+          sums.for_each([&](Val<u32> m, Val<u32> n, Val<Sum> sum) {
+            if constexpr (std::same_as<Sum, f16x2>) {
+              const auto [low, high] = unpack(sum);
+              store_vector(out + m * 8 + n, cast<f32>(Tile{low, high}));
+            } else {
+              out[m * 8 + n] = cast<f32>(sum);
+            }
+          });
+        }));
+}
+
+TEST_CASE("tensor cores multiply fragments of every type") {
+  PTXKIT_ON_EACH_DEVICE(device);
+  check_product<f16, 8, f32>(device, 75);
+  check_product<f16, 16, f16x2, Transpose::yes>(device, 80);
+  check_product<bf16, 16, f32>(device, 80);
+  check_product<tf32, 8, f32>(device, 80);
+  check_product<s8, 32, s32>(device, 80);
+}
+
+TEST_CASE("a matrix that is stored transposed and loaded plain is transposed") {
+  PTXKIT_ON_EACH_DEVICE(device);
+  if (device.target().sm < 90) return;
+  CHECK(run<u16>(device, {.threads = 32, .outputs = 64, .since_sm = 90}, [](KernelBuilder& k, Global<u16> out) {
+          const Shared row = k.shared<u16>(64) + 8 * (k.lane_id() & 7);
+          const Val first = cast<u16>(2 * k.lane_id());
+          store_matrices(row, Tile{pack(first, first + 1)}, Transpose::yes);
+          k.sync_warp();
+          out.as<u32>()[k.lane_id()] = load_matrices(row, 1)[0];
+        }) == table<u16>(64, [](int i) { return i % 8 * 8 + i / 8; }));
+}
+
+}  // namespace
+}  // namespace ptxkit::testing

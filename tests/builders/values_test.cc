@@ -1,0 +1,248 @@
+// Operators, variables, tiles, integer functions and conversions, against the host's arithmetic.
+#include <algorithm>
+#include <limits>
+
+#include "builders/harness.h"
+
+namespace ptxkit::testing {
+namespace {
+
+using Ints = std::vector<s32>;
+
+// Runs one thread, which appends values with `put`.
+template <class T>
+std::vector<T> collect(const Device& device, int count,
+                       const std::function<void(KernelBuilder&, const std::function<void(Val<T>)>&)>& body) {
+  return run<T>(device, {.outputs = count}, [&](KernelBuilder& k, Global<T> out) {
+    int next = 0;
+    body(k, [&](Val<T> value) { out[next++] = value; });
+  });
+}
+
+TEMPLATE_TEST_CASE("integer operators agree with the host", "", u16, s16, u32, s32, u64, s64) {
+  using T = TestType;
+  using Bits = std::make_unsigned_t<T>;
+  PTXKIT_ON_EACH_DEVICE(device);
+  const T a = static_cast<T>(0x9abcdef0'8765c321);
+  const T b = 1237;
+  const auto wrapped = [](u64 bits) { return static_cast<T>(static_cast<Bits>(bits)); };
+  const std::vector<T> wanted = {wrapped(u64(a) + b), wrapped(u64(b) - a), wrapped(u64(a) * b), T(a / b), T(a % b),
+                                 T(a & b), T(a | b), T(a ^ b), T(~a), wrapped(0 - u64(a)), wrapped(u64(a) << 3), T(a >> 3),
+                                 std::min(a, b), std::max(a, b), wrapped(u64(a) * b + 7), a < b, a >= b, a != b};
+  CHECK(wanted == collect<T>(device, 18, [&](KernelBuilder& k, const auto& put) {
+          const Val x = opaque(k, a);
+          const Val y = opaque(k, b);
+          for (const Val<T>& value : {x + y, y - x, x * y, x / y, x % y, x & y, x | y, x ^ y, ~x, -x, x << 3, x >> 3,
+                                      min(x, y), max(x, y), fma(x, y, 7), cast<T>(x < y), cast<T>(x >= y), cast<T>(x != y)}) {
+            put(value);
+          }
+        }));
+}
+
+TEST_CASE("predicates combine, compare and select") {
+  PTXKIT_ON_EACH_DEVICE(device);
+  CHECK(map<u32, u32>(device, {0, 1, 2, 3}, [](Val<u32> n) {
+          const Val a = (n & 1) != 0;
+          const Val b = (n & 2) != 0;
+          Var bits = 0U;
+          for (const Val<bool>& p : {a && b, a || b, a ^ b, !a, a == b, select(a, b, !b), a && true}) {
+            bits = bits * 2 + cast<u32>(p);
+          }
+          return Val(bits);
+        }) == std::vector<u32>{0b0001110, 0b0110001, 0b0111000, 0b1100111});
+}
+
+TEST_CASE("assignments between variables and elements are emitted") {
+  PTXKIT_ON_EACH_DEVICE(device);
+  CHECK(run<s32>(device, {.outputs = 6}, [](KernelBuilder& k, Global<s32> out) {
+          Var a = k.var(1);
+          Var b = k.var(2);
+          a = b;
+          b = 3;
+          out[0] = a;
+          out[1] = b;
+          std::swap(a, b);
+          out[2] = a;
+          out[3] = b;
+          out[4] = out[1];
+          out[5] = out[4];
+          out[5] *= out[0];
+        }) == Ints{2, 3, 3, 2, 3, 6});
+}
+
+TEST_CASE("a copy and a snapshot keep their value when the variable changes") {
+  PTXKIT_ON_EACH_DEVICE(device);
+  CHECK(collect<s32>(device, 9, [](KernelBuilder& k, const auto& put) {
+          Var v = k.var(opaque(k, 10));
+          const Val before = v;
+          Var copy = v;
+          const Val as_unsigned = bit_cast<u32>(v);
+          v += 1;
+          copy -= 1;
+          put(before), put(copy), put(v), put(bit_cast<s32>(as_unsigned));
+
+          const Val at_entry = v;  // read at the top of a loop that writes `v` at its bottom
+          Var sum = k.var(0);
+          k.for_(0, 3, [&](Val<u32>) {
+            sum += at_entry;
+            v *= 2;
+          });
+          put(sum), put(v);
+
+          const Val shared = v + 1;  // has another use than the assignment that follows it
+          v = shared;
+          v <<= 1;
+          put(shared), put(v);
+          v = v;  // NOLINT(misc-redundant-expression)
+          put(v);
+        }) == Ints{10, 9, 11, 10, 33, 88, 89, 178, 178});
+}
+
+TEST_CASE("tiles map, reduce, slice and swap") {
+  PTXKIT_ON_EACH_DEVICE(device);
+  CHECK(collect<s32>(device, 8, [](KernelBuilder& k, const auto& put) {
+          const Tile digits(5, [&](int i) { return opaque(k, i + 1); });
+          const Tile squares = digits.map([](Val<s32> x) { return x * x; });
+          put(squares.map(digits, Sum{}).reduce(Sum{}));
+          put(digits.slice(1, 3).reduce([](Val<s32> /*left*/, Val<s32> right) { return right; }));
+          Tile a = k.var(digits);
+          Tile b = k.vars(5, 7);
+          const Tile<Val<s32>> frozen = a;
+          std::swap(a, b);
+          put(a[0]), put(b[4]), put(frozen[1]);
+          a = squares;
+          put(a[2]);
+          put(flatten(Tile(2, [&](int i) { return digits.slice(3 * i, 2); }))[2]);
+          put(Tile{digits[4], a[1]}.reduce(Min{}));
+        }) == Ints{70, 4, 7, 5, 2, 9, 4, 4});
+}
+
+// What a user would write.
+template <Value V>
+auto cube(V&& value) {
+  const Val x = std::forward<V>(value);
+  x.builder().comment("a cube");
+  return x * x * x;
+}
+
+TEST_CASE("a helper takes a value, a variable or an element") {
+  PTXKIT_ON_EACH_DEVICE(device);
+  CHECK(run<s32>(device, {.outputs = 3}, [](KernelBuilder& k, Global<s32> out) {
+          Var two = k.var(2);
+          out[0] = cube(two);
+          out[1] = cube(out[0]);
+          out[2] = cube(two + 1);
+        }) == Ints{8, 512, 27});
+}
+
+TEST_CASE("bit operations") {
+  PTXKIT_ON_EACH_DEVICE(device);
+  CHECK(collect<u32>(device, 16, [](KernelBuilder& k, const auto& put) {
+          const Val x = opaque(k, 0x00f0a581U);
+          const Val y = opaque(k, 0x11223344U);
+          put(popc(x)), put(clz(x)), put(bfind(x)), put(bfind(x & 0)), put(brev(x));
+          put(bfe(x, 8, 8)), put(bit_cast<u32>(bfe(bit_cast<s32>(x), 8, 8))), put(bfi(0x3cU, x, 4, 4));
+          put(prmt(x, y, 0x7804));
+          put(lop3(x, y, 0xffffU, [](u32 a, u32 b, u32 c) { return (a & c) | (b & ~c); }));
+          put(shf_left(x, y, 12)), put(shf_right(x, y, 40)), put(shf_right(x, y, 40, ShiftLimit::clamp));
+          put(1U << (y & 7)), put(x << 32), put(popc(pack(x, y)));
+        }) == std::vector<u32>{10, 8, 23, 0xffffffff, 0x81a50f00, 0xa5, 0xffffffa5, 0x00f0a5c1, 0x11ff8144, 0x1122a581,
+                               0x2334400f, 0x4400f0a5, 0x11223344, 16, 0, 20});
+}
+
+TEST_CASE("wide products, dot products and carry chains") {
+  PTXKIT_ON_EACH_DEVICE(device);
+  constexpr u64 kA = 0xfedcba98'ffffffff;
+  constexpr u64 kB = 0x89abcdef'87654321;
+  __extension__ const auto product = static_cast<unsigned __int128>(kA) * kB;
+  const auto high = static_cast<u64>(product >> 64);
+  CHECK(collect<u64>(device, 9, [&](KernelBuilder& k, const auto& put) {
+          const auto [a0, a1] = unpack(opaque(k, kA));
+          const auto [b0, b1] = unpack(opaque(k, kB));
+          put(mul_wide(a0, b0)), put(mad_wide(a0, 2, 5)), put(mul_hi(opaque(k, kA), kB));
+          put(cast<u64>(dp4a(bit_cast<s32>(a1), 0x01020304U, 1000)));
+          const Tile a{a0, a1};
+          const Tile b{b0, b1};
+          for (const Tile<Val<u32>>& limbs : {add_limbs(a, b), sub_limbs(b, a), mul_limbs(a, b)}) {
+            for (int i = 0; i < limbs.size(); i += 2) put(pack(limbs[i], limbs[i + 1]));
+          }
+          put(bit_cast<u64>(mul_wide(bit_cast<s32>(a0), 3)));
+        }) == std::vector<u64>{u64{0xffffffff} * 0x87654321, 0x200000003, high, 1000 - 2 - 72 - 210 - 416, kA + kB, kB - kA,
+                               kA * kB, high, ~u64{2}});
+}
+
+TEST_CASE("integer casts extend, cut and saturate") {
+  PTXKIT_ON_EACH_DEVICE(device);
+  CHECK(collect<s64>(device, 11, [](KernelBuilder& k, const auto& put) {
+          const Val x = opaque(k, -300);
+          put(cast<s64>(x)), put(cast<s64>(cast<u32>(x))), put(cast<s64>(cast<u8>(x))), put(cast<s64>(cast<s8>(x)));
+          put(cast<s64>(cast<u16>(cast<s8>(x)))), put(cast<s64>(cast<s8>(x, {.saturate = true})));
+          put(cast<s64>(cast<u32>(x, {.saturate = true}))), put(cast<s64>(x, {.saturate = true}));
+          put(cast<s64>(bit_cast<s8>(cast<u8>(x)))), put(cast<s64>(cast<u8>(Val(-1))));
+          put(cast<s64>(add(x, std::numeric_limits<s32>::min(), {.saturate = true})));
+        }) == std::vector<s64>{-300, 0xfffffed4, 212, -44, 0xffd4, -128, 0, -300, -44, 255, -0x80000000LL});
+}
+
+TEST_CASE("floats become integers by each rounding") {
+  PTXKIT_ON_EACH_DEVICE(device);
+  const std::vector<f32> inputs = {2.5f, -2.5f, 3.5f, 1e20f};
+  const auto rounded = [&](std::optional<Round> round) {
+    return map<s32, f32>(device, inputs, [&](Val<f32> x) { return cast<s32>(x, {.round = round}); });
+  };
+  constexpr s32 kMax = std::numeric_limits<s32>::max();
+  CHECK(rounded(std::nullopt) == Ints{2, -2, 3, kMax});
+  CHECK(rounded(Round::nearest) == Ints{2, -2, 4, kMax});
+  CHECK(rounded(Round::down) == Ints{2, -3, 3, kMax});
+  CHECK(rounded(Round::up) == Ints{3, -2, 4, kMax});
+}
+
+TEMPLATE_TEST_CASE("halves round once, on every target", "", f16, bf16) {
+  using T = TestType;
+  PTXKIT_ON_EACH_DEVICE(device);
+  // Ties, and numbers so near a tie that rounding through f32 would land on it.
+  std::vector<f64> inputs = {0, -0.0, 1e-7, 1e-40, 65520, 3.4e38, -std::numeric_limits<f64>::infinity()};
+  for (const f64 tie : {1 + 0x1p-8, 1 + 0x3p-8, -1 - 0x1p-11, 1 + 0x3p-11}) {
+    for (const f64 nudge : {-0x1p-40, 0.0, 0x1p-40}) inputs.push_back(tie + nudge);
+  }
+  const int count = static_cast<int>(inputs.size());
+  CHECK(map<u16, f64>(device, inputs, [](Val<f64> x) { return bit_cast<u16>(cast<T>(x)); }) ==
+        table<u16>(count, [&](int i) { return T(inputs[i]).bits; }));
+  CHECK(map<f32, f64>(device, inputs, [](Val<f64> x) { return cast<f32>(cast<T>(cast<f32>(x))); }) ==
+        table<f32>(count, [&](int i) { return static_cast<f32>(T(static_cast<f32>(inputs[i]))); }));
+  CHECK(map<s32, s32>(device, {257, -2049, 33}, [](Val<s32> x) { return cast<s32>(cast<T>(x)); }) ==
+        Ints{static_cast<s32>(static_cast<f32>(T(257))), -2048, 33});
+  const f32 unit = std::same_as<T, f16> ? 0x1p-10f : 0x1p-7f;
+  const auto rounded = [&](Round round) {
+    return map<f32, f32>(device, {1.0001f, -1.0001f}, [&](Val<f32> x) { return cast<f32>(cast<T>(x, {.round = round})); });
+  };
+  CHECK(rounded(Round::zero) == std::vector<f32>{1, -1});
+  CHECK(rounded(Round::up) == std::vector<f32>{1 + unit, -1});
+  CHECK(rounded(Round::down) == std::vector<f32>{1, -1 - unit});
+  CHECK(map<u32, f32>(device, {std::numeric_limits<f32>::quiet_NaN(), std::bit_cast<f32>(0x7fffffff), 1},
+                      [](Val<f32> x) { return cast<u32>(is_nan(cast<f32>(cast<T>(x)))); }) == std::vector<u32>{1, 1, 0});
+}
+
+TEST_CASE("packed values keep their order") {
+  PTXKIT_ON_EACH_DEVICE(device);
+  CHECK(collect<u32>(device, 4, [](KernelBuilder& k, const auto& put) {
+          const Val one = opaque(k, 1.0f);
+          const Val pair = cast_pair<f16x2>(one, 2.0f);
+          put(bit_cast<u32>(pair)), put(bit_cast<u32>(cast_pair<bf16x2>(one, 2.0f)));
+          put(bit_cast<u32>(fma(pair, pair, f16x2{f16(1), f16(-1)})));
+          const auto [low, high] = unpack(pair);
+          put(bit_cast<u32>(pack(high + 1, select(low < high, -low, low))));
+        }) == std::vector<u32>{0x40003c00, 0x40003f80, 0x42004000, 0xbc004200});
+}
+
+TEST_CASE("tensor-core formats convert") {
+  PTXKIT_ON_EACH_DEVICE(device);
+  if (device.target().sm < 89) return;
+  CHECK(map<f32, f32>(device, {1 + 0x1p-11f, 1 + 0x1p-12f}, [](Val<f32> x) { return cast<f32>(cast<tf32>(x)); }, 80) ==
+        std::vector<f32>{1 + 0x1p-10f, 1});
+  CHECK(map<f32, f32>(device, {1.1f, 1000, -3}, [](Val<f32> x) {
+          return cast<f32>(unpack(cast<f16x2>(cast_pair<e4m3x2>(x, 0))).first);
+        }, 89) == std::vector<f32>{1.125f, 448, -3});
+}
+
+}  // namespace
+}  // namespace ptxkit::testing
