@@ -1,0 +1,47 @@
+#include "generated_files.h"
+
+#include <ptxkit/builders.h>
+
+#include "support/catch.h"
+
+struct Limits {
+  float low;
+};
+
+namespace ptxkit::testing {
+namespace {
+
+struct Hidden {
+  int count;
+};
+
+PTXKIT_EXPORT(plain, [](KernelBuilder& /*k*/, Val<f16> /*a*/, Global<const u8> /*x*/) {});
+PTXKIT_EXPORT(with_struct, [](KernelBuilder& /*k*/, Global<const Limits> /*limits*/) {});
+PTXKIT_EXPORT(with_hidden, [](KernelBuilder& /*k*/, Param<Hidden> /*hidden*/) {});
+PTXKIT_EXPORT(too_wide, [](KernelBuilder& k) { k.block_size(2048); });
+
+absl::StatusOr<emit::GeneratedFiles> generate(std::vector<const detail::Export*> exports,
+                                              std::vector<std::string> includes = {}) {
+  return emit::generate_files(std::move(exports),
+                              {"set", "my::set", {Target{75}, Target{90}}, std::move(includes)});
+}
+
+TEST_CASE("the generated files do not depend on the order of the exports") {
+  const auto files = value_of(generate({&ptxkit_export_plain, &ptxkit_export_with_struct}, {"limits.h"}));
+  CHECK(files == value_of(generate({&ptxkit_export_with_struct, &ptxkit_export_plain}, {"limits.h"})));
+  CHECK_THAT(files.at("plain.sm_90.ptx"), Mentions(".target sm_90"));
+  CHECK_THAT(files.at("set.h"), Mentions("<ptxkit::f16, ptxkit::DevicePtr<const ptxkit::u8>> plain;") &&
+                                    Mentions("<ptxkit::DevicePtr<const Limits>> with_struct;"));
+}
+
+TEST_CASE("the generator names mistakes, with the line of the export") {
+  CHECK_THAT(error_of(generate({})), Mentions("PTXKIT_EXPORT"));
+  CHECK_THAT(error_of(generate({&ptxkit_export_plain, &ptxkit_export_plain})), Mentions("also exported"));
+  CHECK_THAT(error_of(generate({&ptxkit_export_with_struct})), Mentions("INCLUDES"));
+  CHECK_THAT(error_of(generate({&ptxkit_export_with_hidden}, {"a.h"})), Mentions("unnamed namespaces"));
+  CHECK_THAT(error_of(generate({&ptxkit_export_too_wide})),
+             Mentions("generator_test.cc:") && Mentions("sm_75"));
+}
+
+}  // namespace
+}  // namespace ptxkit::testing
