@@ -28,6 +28,7 @@ function(ptxkit_add_test name)
 endfunction()
 
 add_subdirectory(builders)
+add_subdirectory(kernels)
 add_subdirectory(fuzz)
 add_subdirectory(emit)
 add_subdirectory(conformance)

@@ -21,7 +21,9 @@ TEST_CASE("lanes take their own side of nested branches") {
             k.if_(t % 3 == 0, [&] { result = 20; }).else_([&] { result = t; });
           });
           out[t] = result;
-        }) == table<u32>(40, [](int t) { return t == 7 ? 0 : t % 2 == 0 ? 10 : t % 3 == 0 ? 20 : t; }));
+        }) == table<u32>(40, [](int t) {
+          return t == 7 ? 0 : t % 2 == 0 ? 10 : t % 3 == 0 ? 20 : t;
+        }));
 }
 
 // Each thread hashes the indices of a loop over its own range.
@@ -34,15 +36,16 @@ void check_loops(const Device& device, T origin, int step, std::optional<int> un
     for (int i = t / kSpan; step > 0 ? i < t % kSpan : i > t % kSpan; i += step) hash = hash * 31 + i;
     return hash;
   });
-  CHECK(wanted == run<u32>(device, {.threads = kSpan * kSpan, .since_sm = device.target().sm}, [&](KernelBuilder& k, Global<u32> out) {
-          const Val t = k.thread_id().x;
-          Var hash = k.var(1U);
-          LoopOptions<T> options{.step = step, .unroll = unroll};
-          if (step_is_value) options.step = opaque(k, static_cast<T>(step));
-          k.for_(cast<T>(t / kSpan) + origin, cast<T>(t % kSpan) + origin, options,
-                 [&](Val<T> i) { hash = hash * 31 + cast<u32>(i - origin); });
-          out[t] = hash;
-        }));
+  CHECK(wanted == run<u32>(device, {.threads = kSpan * kSpan, .since_sm = device.target().sm},
+                           [&](KernelBuilder& k, Global<u32> out) {
+                             const Val t = k.thread_id().x;
+                             Var hash = k.var(1U);
+                             LoopOptions<T> options{.step = step, .unroll = unroll};
+                             if (step_is_value) options.step = opaque(k, static_cast<T>(step));
+                             k.for_(cast<T>(t / kSpan) + origin, cast<T>(t % kSpan) + origin, options,
+                                    [&](Val<T> i) { hash = hash * 31 + cast<u32>(i - origin); });
+                             out[t] = hash;
+                           }));
 }
 
 TEMPLATE_TEST_CASE("a loop visits its range, even at the ends of its type", "", u32, s32, u64) {
@@ -60,7 +63,8 @@ TEMPLATE_TEST_CASE("a loop visits its range, even at the ends of its type", "", 
 TEST_CASE("a loop between constants needs no test that it can do without") {
   PTXKIT_ON_EACH_DEVICE(device);
   CHECK(run<u32>(device, {.outputs = 10}, [](KernelBuilder& k, Global<u32> out) {
-          for (int end = 0; end < 10; ++end) k.for_(0, end, {.unroll = 4}, [&](Val<u32> i) { out[end] += i + 1; });
+          for (int end = 0; end < 10; ++end)
+            k.for_(0, end, {.unroll = 4}, [&](Val<u32> i) { out[end] += i + 1; });
         }) == table<u32>(10, [](int n) { return n * (n + 1) / 2; }));
 }
 

@@ -16,14 +16,15 @@ void check_error(const std::string& words, const Body& body, Target target = {90
   expected_line = here.line();
   const absl::Status status = build("kernel", body, target, {}, here).status();
   CHECK(status.code() == absl::StatusCode::kFailedPrecondition);
-  CHECK_THAT(error_of(status), Mentions(words) && Mentions("errors_test.cc:" + std::to_string(expected_line) + ": error: "));
+  CHECK_THAT(error_of(status),
+             Mentions(words) && Mentions("errors_test.cc:" + std::to_string(expected_line) + ": error: "));
 }
 
 // For a mistake of one statement.
-#define CHECK_ERROR(words, ...)                                                              \
+#define CHECK_ERROR(words, ...)                                                               \
   check_error(words, [&]([[maybe_unused]] KernelBuilder& k, [[maybe_unused]] Global<u32> p) { \
-    expected_line = Here().line();                                                           \
-    (void)(__VA_ARGS__);                                                                     \
+    expected_line = Here().line();                                                            \
+    (void)(__VA_ARGS__);                                                                      \
   })
 
 TEST_CASE("a value ends with the branch, the loop or the jump that may skip it") {
@@ -107,14 +108,20 @@ TEST_CASE("constants must fit") {
 }
 
 TEST_CASE("the target and the version must have each instruction") {
-  check_error("'cp.async.commit_group' needs sm_80 or later, but the target is sm_75", [](KernelBuilder&, Global<u32>) {
-    at_next_line();
-    commit_copies();
-  }, Target{75});
-  check_error("clusters need sm_90", [](KernelBuilder& k, Global<u32>) {
-    at_next_line();
-    k.cluster_size(2);
-  }, Target{80});
+  check_error(
+      "'cp.async.commit_group' needs sm_80 or later, but the target is sm_75",
+      [](KernelBuilder&, Global<u32>) {
+        at_next_line();
+        commit_copies();
+      },
+      Target{75});
+  check_error(
+      "clusters need sm_90",
+      [](KernelBuilder& k, Global<u32>) {
+        at_next_line();
+        k.cluster_size(2);
+      },
+      Target{80});
   CHECK_ERROR("needs PTX 8.0 or later, but the version is 7.8", k.ptx_version({7, 8}), elect());
   CHECK_ERROR("there is no instruction 'add.rn.sat.f64'", add(cast<f64>(p[0]), 1, {.saturate = true}));
   CHECK_ERROR("there is no instruction 'mul.u32'", k.instruction<u32>("mul.u32", p[0], 2U));
@@ -124,9 +131,12 @@ TEST_CASE("the target and the version must have each instruction") {
 }
 
 TEST_CASE("the version is the lowest that works") {
-  const auto version = [](Target target, const Body& body) { return value_of(build("kernel", body, target)).version().name(); };
+  const auto version = [](Target target, const Body& body) {
+    return value_of(build("kernel", body, target)).version().name();
+  };
   CHECK(version({75}, [](KernelBuilder&, Global<u32> p) { p[0] = 1; }) == "6.3");
-  CHECK(version({75}, [](KernelBuilder&, Global<u32> p) { store(p, 1, {.cache = Cache::evict_last}); }) == "7.4");
+  CHECK(version({75}, [](KernelBuilder&, Global<u32> p) { store(p, 1, {.cache = Cache::evict_last}); }) ==
+        "7.4");
   CHECK(version({90}, [](KernelBuilder&, Global<u32> p) { p[0] = 1; }) == "7.8");
   CHECK(version({90}, [](KernelBuilder&, Global<u32> p) { store_if(elect(), p, 1); }) == "8.0");
   CHECK(version({90}, [](KernelBuilder& k, Global<u32>) { k.ptx_version({8, 5}); }) == "8.5");
@@ -140,8 +150,10 @@ TEST_CASE("an instruction that the table lacks is noted, not refused") {
 }
 
 TEST_CASE("names must be ones that ptxas takes") {
-  for (const char* name : {"", "_", "2x", "a.b", "a-b", "ns::f", "é", "%tid", "$", "WARP_SZ", "inlined_at", "A7"}) {
-    CHECK_THAT(error_of(build(name, [](KernelBuilder&) {}, Target{90})), Mentions("cannot be the name of a kernel"));
+  for (const char* name :
+       {"", "_", "2x", "a.b", "a-b", "ns::f", "é", "%tid", "$", "WARP_SZ", "inlined_at", "A7"}) {
+    CHECK_THAT(
+        error_of(build(name, [](KernelBuilder&) {}, Target{90})), Mentions("cannot be the name of a kernel"));
   }
   CHECK_ERROR("it is taken", k.name_parameters({"kernel"}));
   CHECK_ERROR("1 parameters, but 2 names", k.name_parameters({"a", "b"}));
@@ -150,7 +162,8 @@ TEST_CASE("names must be ones that ptxas takes") {
 }
 
 TEST_CASE("storage and launch bounds have limits") {
-  check_error("declares 49156 bytes of shared memory", [](KernelBuilder& k, Global<u32>) { k.shared<u32>(12289)[0] = 1; });
+  check_error("declares 49156 bytes of shared memory",
+              [](KernelBuilder& k, Global<u32>) { k.shared<u32>(12289)[0] = 1; });
   CHECK_ERROR("length of this array must be from 1", k.shared<u32>(0));
   CHECK_ERROR("length of this array must be from 1 to 131072", k.local<u32>(131073));
   CHECK_ERROR("power of two", k.shared<u32>(1, {.alignment = 12}));
@@ -159,8 +172,11 @@ TEST_CASE("storage and launch bounds have limits") {
   CHECK_ERROR("from 1 to 1024, not 2048", k.block_size({64, 32}));
   CHECK_ERROR("already set", k.block_size(32), k.block_size(64));
   CHECK_ERROR("from 24 to 255", k.max_registers(300));
-  check_error("both a fixed block size", [](KernelBuilder& k, Global<u32>) { k.block_size(32), k.max_block_size(64); });
-  CHECK_THAT(error_of(build("big", [](KernelBuilder&, Param<std::array<u8, 40000>>) {}, Target{90})), Mentions("32764"));
+  check_error("both a fixed block size",
+              [](KernelBuilder& k, Global<u32>) { k.block_size(32), k.max_block_size(64); });
+  CHECK_THAT(error_of(build(
+                 "big", [](KernelBuilder&, Param<std::array<u8, 40000>>) {}, Target{90})),
+             Mentions("32764"));
 }
 
 TEST_CASE("mistakes with tiles, vectors and orders") {

@@ -83,31 +83,34 @@ void check_product(const Device& device, int since_sm) {
     for (int k = 0; k < kDepth; ++k) sum += 2 * a(i / 8, k) * b(i % 8, k);
     return sum;
   });
-  CHECK(wanted == run<f32>(device, {.threads = 32, .outputs = 128, .since_sm = since_sm}, [&](KernelBuilder& k, Global<f32> out) {
-          const auto stage = [&](int rows, auto element) {
-            const auto locate = [rows, tile = k.shared<T>(rows * kDepth)](Val<u32> i, Val<u32> depth) {
-              return tile + (kTranspose == Transpose::yes ? depth * rows + i : i * kDepth + depth);
-            };
-            k.for_(k.lane_id(), rows * kDepth, {.step = 32}, [&](Val<u32> j) {
-              locate(j / kDepth, j % kDepth)[0] = cast<T>(cast<f32>(element(j / kDepth, j % kDepth)));
-            });
-            k.sync_warp();
-            return locate;
-          };
-          const auto left = load_fragment<FragmentA<T, kDepth>, kTranspose>(stage(16, a));
-          const auto right = load_fragment<FragmentB<T, kDepth>, kTranspose>(stage(8, b));
-          Accumulator<Sum> sums;
-          mma(sums, left, right);
-          mma(sums, left, right);
-          sums.for_each([&](Val<u32> m, Val<u32> n, Val<Sum> sum) {
-            if constexpr (std::same_as<Sum, f16x2>) {
-              const auto [low, high] = unpack(sum);
-              store_vector(out + m * 8 + n, cast<f32>(Tile{low, high}));
-            } else {
-              out[m * 8 + n] = cast<f32>(sum);
-            }
-          });
-        }));
+  CHECK(
+      wanted ==
+      run<f32>(device, {.threads = 32, .outputs = 128, .since_sm = since_sm},
+               [&](KernelBuilder& k, Global<f32> out) {
+                 const auto stage = [&](int rows, auto element) {
+                   const auto locate = [rows, tile = k.shared<T>(rows * kDepth)](Val<u32> i, Val<u32> depth) {
+                     return tile + (kTranspose == Transpose::yes ? depth * rows + i : i * kDepth + depth);
+                   };
+                   k.for_(k.lane_id(), rows * kDepth, {.step = 32}, [&](Val<u32> j) {
+                     locate(j / kDepth, j % kDepth)[0] = cast<T>(cast<f32>(element(j / kDepth, j % kDepth)));
+                   });
+                   k.sync_warp();
+                   return locate;
+                 };
+                 const auto left = load_fragment<FragmentA<T, kDepth>, kTranspose>(stage(16, a));
+                 const auto right = load_fragment<FragmentB<T, kDepth>, kTranspose>(stage(8, b));
+                 Accumulator<Sum> sums;
+                 mma(sums, left, right);
+                 mma(sums, left, right);
+                 sums.for_each([&](Val<u32> m, Val<u32> n, Val<Sum> sum) {
+                   if constexpr (std::same_as<Sum, f16x2>) {
+                     const auto [low, high] = unpack(sum);
+                     store_vector(out + m * 8 + n, cast<f32>(Tile{low, high}));
+                   } else {
+                     out[m * 8 + n] = cast<f32>(sum);
+                   }
+                 });
+               }));
 }
 
 TEST_CASE("tensor cores multiply fragments of every type") {
@@ -122,13 +125,14 @@ TEST_CASE("tensor cores multiply fragments of every type") {
 TEST_CASE("a matrix that is stored transposed and loaded plain is transposed") {
   PTXKIT_ON_EACH_DEVICE(device);
   if (device.target().sm < 90) return;
-  CHECK(run<u16>(device, {.threads = 32, .outputs = 64, .since_sm = 90}, [](KernelBuilder& k, Global<u16> out) {
-          const Shared row = k.shared<u16>(64) + 8 * (k.lane_id() & 7);
-          const Val first = cast<u16>(2 * k.lane_id());
-          store_matrices(row, Tile{pack(first, first + 1)}, Transpose::yes);
-          k.sync_warp();
-          out.as<u32>()[k.lane_id()] = load_matrices(row, 1)[0];
-        }) == table<u16>(64, [](int i) { return i % 8 * 8 + i / 8; }));
+  CHECK(
+      run<u16>(device, {.threads = 32, .outputs = 64, .since_sm = 90}, [](KernelBuilder& k, Global<u16> out) {
+        const Shared row = k.shared<u16>(64) + 8 * (k.lane_id() & 7);
+        const Val first = cast<u16>(2 * k.lane_id());
+        store_matrices(row, Tile{pack(first, first + 1)}, Transpose::yes);
+        k.sync_warp();
+        out.as<u32>()[k.lane_id()] = load_matrices(row, 1)[0];
+      }) == table<u16>(64, [](int i) { return i % 8 * 8 + i / 8; }));
 }
 
 }  // namespace

@@ -20,15 +20,16 @@ struct Launch {
   int since_sm = 75;
 };
 
-// The output starts as zeros. The kernel is built for the device and for `since_sm`, where the DSL may fall back on
-// other instructions; both must write the same.
+// The output starts as zeros. The kernel is built for the device and for `since_sm`, where the DSL may fall
+// back on other instructions; both must write the same.
 std::vector<u8> run_bytes(const Device& device, Launch launch, std::size_t output_size,
                           const std::function<void(KernelBuilder&, Global<u8>)>& body);
 
 template <class Out>
-std::vector<Out> run(const Device& device, Launch launch, const std::function<void(KernelBuilder&, Global<Out>)>& body) {
-  const std::vector<u8> bytes =
-      run_bytes(device, launch, sizeof(Out), [&](KernelBuilder& k, Global<u8> out) { body(k, out.as<Out>()); });
+std::vector<Out> run(const Device& device, Launch launch,
+                     const std::function<void(KernelBuilder&, Global<Out>)>& body) {
+  const std::vector<u8> bytes = run_bytes(device, launch, sizeof(Out),
+                                          [&](KernelBuilder& k, Global<u8> out) { body(k, out.as<Out>()); });
   std::vector<Out> values(bytes.size() / sizeof(Out));
   std::memcpy(values.data(), bytes.data(), bytes.size());
   return values;
@@ -37,7 +38,8 @@ std::vector<Out> run(const Device& device, Launch launch, const std::function<vo
 // `function` of each input, on the device.
 template <class Out, class In>
 std::vector<Out> map(const Device& device, const std::vector<In>& inputs,
-                     const std::type_identity_t<std::function<Val<Out>(Val<In>)>>& function, int since_sm = 75) {
+                     const std::type_identity_t<std::function<Val<Out>(Val<In>)>>& function,
+                     int since_sm = 75) {
   const int count = static_cast<int>(inputs.size());
   const Launch launch{.threads = 32, .outputs = count, .blocks = (count + 31) / 32, .since_sm = since_sm};
   return run<Out>(device, launch, [&](KernelBuilder& k, Global<Out> out) {

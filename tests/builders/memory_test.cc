@@ -22,7 +22,9 @@ TEST_CASE("every state space holds what is stored in it") {
           k.sync_block();
           const Generic either = select(t < 32, fixed.generic(), dynamic.generic());
           out[t] = either[63 - t] + own[t & 3] + k.dynamic_shared_bytes();
-        }) == table<u32>(64, [](int t) { return (t < 32 ? 1 : 100) * (63 - t) + std::array{7, 5, 3, 2}[t & 3] + 256; }));
+        }) == table<u32>(64, [](int t) {
+          return (t < 32 ? 1 : 100) * (63 - t) + std::array{7, 5, 3, 2}[t & 3] + 256;
+        }));
 }
 
 TEST_CASE("an index is widened before it is scaled") {
@@ -85,7 +87,8 @@ TEST_CASE("parameters arrive: scalars, pointers and structs") {
   CHECK(value_of(out.download()) == std::vector<f32>{-388.5f, -372, -428.875f});
 }
 
-TEMPLATE_TEST_CASE("vectors of every size keep their order, and guards keep memory untouched", "", s8, u16, f32, u64) {
+TEMPLATE_TEST_CASE("vectors of every size keep their order, and guards keep memory untouched", "", s8, u16,
+                   f32, u64) {
   using T = TestType;
   PTXKIT_ON_EACH_DEVICE(device);
   const auto source = table<T>(64, [](int i) { return std::is_signed_v<T> ? -i : i; });
@@ -93,20 +96,26 @@ TEMPLATE_TEST_CASE("vectors of every size keep their order, and guards keep memo
     const int count = bytes / static_cast<int>(sizeof(T));
     if (count == 0) continue;
     CAPTURE(count);
-    CHECK(run<T>(device, {.threads = 4, .outputs = 3 * count, .since_sm = device.target().sm}, [&](KernelBuilder& k, Global<T> out) {
-            const Val t = k.thread_id().x;
-            const Tile items = load_vector_if(t < 2, k.constant(source) + t * count, count, 99);
-            store_vector_if(t < 3, out + t * count, Tile(count, [&](int i) { return items[count - 1 - i]; }));
-          }) == table<T>(3 * count, [&](int i) { return i < 2 * count ? source[i ^ (count - 1)] : T{99}; }));
+    CHECK(run<T>(device, {.threads = 4, .outputs = 3 * count, .since_sm = device.target().sm},
+                 [&](KernelBuilder& k, Global<T> out) {
+                   const Val t = k.thread_id().x;
+                   const Tile items = load_vector_if(t < 2, k.constant(source) + t * count, count, 99);
+                   store_vector_if(t < 3, out + t * count,
+                                   Tile(count, [&](int i) { return items[count - 1 - i]; }));
+                 }) ==
+          table<T>(3 * count, [&](int i) { return i < 2 * count ? source[i ^ (count - 1)] : T{99}; }));
   }
 }
 
 TEST_CASE("no hint changes a result") {
   PTXKIT_ON_EACH_DEVICE(device);
-  std::vector<Access> hints = {{.l2 = L2::evict_first}, {.cache = Cache::evict_last, .l2 = L2::evict_last},
-                               {.prefetch_bytes = 256}, {.order = Order::volatile_, .cache = Cache::evict_first},
+  std::vector<Access> hints = {{.l2 = L2::evict_first},
+                               {.cache = Cache::evict_last, .l2 = L2::evict_last},
+                               {.prefetch_bytes = 256},
+                               {.order = Order::volatile_, .cache = Cache::evict_first},
                                {.order = Order::relaxed, .scope = Scope::system, .cache = Cache::streaming}};
-  for (int cache = 0; cache <= static_cast<int>(Cache::no_allocate); ++cache) hints.push_back({.cache = static_cast<Cache>(cache)});
+  for (int cache = 0; cache <= static_cast<int>(Cache::no_allocate); ++cache)
+    hints.push_back({.cache = static_cast<Cache>(cache)});
   const int count = static_cast<int>(hints.size());
   CHECK(run<u32>(device, {.outputs = count + 1}, [&](KernelBuilder& k, Global<u32> out) {
           const Shared staged = k.shared<u32>(1);
@@ -120,15 +129,16 @@ TEST_CASE("no hint changes a result") {
 
 TEST_CASE("atomics combine what all threads bring") {
   PTXKIT_ON_EACH_SCHEDULE(device);
-  const Words out = run<u32>(device, {.threads = 50, .outputs = 112, .blocks = 2}, [](KernelBuilder& k, Global<u32> p) {
-    const Val i = k.global_thread_id().x;
-    p[12 + fetch_add(p, 1)] = i;
-    atomic_add(p + 1, i), atomic_max(p + 2, i), atomic_or(p + 3, 1U << (i % 8)), atomic_xor(p + 4, i + 1);
-    atomic_min(p.as<s32>() + 5, -cast<s32>(i)), atomic_add(p.as<f32>() + 6, 0.5f);
-    atomic_add(p + 8, cast<u32>(compare_exchange(p + 7, 0, 9) == 0));
-    atomic_max(p + 9, fetch_inc(p + 10, 6));
-    atomic_add(p.as<f16>() + 22, 1);
-  });
+  const Words out =
+      run<u32>(device, {.threads = 50, .outputs = 112, .blocks = 2}, [](KernelBuilder& k, Global<u32> p) {
+        const Val i = k.global_thread_id().x;
+        p[12 + fetch_add(p, 1)] = i;
+        atomic_add(p + 1, i), atomic_max(p + 2, i), atomic_or(p + 3, 1U << (i % 8)), atomic_xor(p + 4, i + 1);
+        atomic_min(p.as<s32>() + 5, -cast<s32>(i)), atomic_add(p.as<f32>() + 6, 0.5f);
+        atomic_add(p + 8, cast<u32>(compare_exchange(p + 7, 0, 9) == 0));
+        atomic_max(p + 9, fetch_inc(p + 10, 6));
+        atomic_add(p.as<f16>() + 22, 1);
+      });
   CHECK(Words(out.begin(), out.begin() + 12) ==
         Words{100, 4950, 99, 255, 100, ~98U, std::bit_cast<u32>(50.0f), 9, 1, 6, 100 % 7, f16(100).bits});
   CHECK(std::is_permutation(out.begin() + 12, out.end(), table<u32>(100, std::identity{}).begin()));

@@ -1,11 +1,13 @@
-// Mistakes that must not compile. Each stands beside the right way, so that the test cannot pass by a slip of its own.
+// Mistakes that must not compile. Each stands beside the right way, so that the test cannot pass by a slip of
+// its own.
 #include <ptxkit/builders.h>
 
 namespace ptxkit {
 namespace {
 
 // Whether `expression` compiles, for an `a` of type `A` and a `b` of type `B`.
-#define COMPILES(expression, A, B) std::is_invocable_v<decltype([](auto&& a, auto&& b) -> decltype(void(expression)) {}), A, B>
+#define COMPILES(expression, A, B) \
+  std::is_invocable_v<decltype([](auto&& a, auto&& b) -> decltype(void(expression)) {}), A, B>
 #define ONLY_FIRST(expression, A, B, WrongA, WrongB) \
   static_assert(COMPILES(expression, A, B) && !COMPILES(expression, WrongA, WrongB))
 #pragma GCC diagnostic ignored "-Wunused-parameter"

@@ -26,14 +26,30 @@ TEMPLATE_TEST_CASE("integer operators agree with the host", "", u16, s16, u32, s
   const T a = static_cast<T>(0x9abcdef0'8765c321);
   const T b = 1237;
   const auto wrapped = [](u64 bits) { return static_cast<T>(static_cast<Bits>(bits)); };
-  const std::vector<T> wanted = {wrapped(u64(a) + b), wrapped(u64(b) - a), wrapped(u64(a) * b), T(a / b), T(a % b),
-                                 T(a & b), T(a | b), T(a ^ b), T(~a), wrapped(0 - u64(a)), wrapped(u64(a) << 3), T(a >> 3),
-                                 std::min(a, b), std::max(a, b), wrapped(u64(a) * b + 7), a < b, a >= b, a != b};
+  const std::vector<T> wanted = {wrapped(u64(a) + b),
+                                 wrapped(u64(b) - a),
+                                 wrapped(u64(a) * b),
+                                 T(a / b),
+                                 T(a % b),
+                                 T(a & b),
+                                 T(a | b),
+                                 T(a ^ b),
+                                 T(~a),
+                                 wrapped(0 - u64(a)),
+                                 wrapped(u64(a) << 3),
+                                 T(a >> 3),
+                                 std::min(a, b),
+                                 std::max(a, b),
+                                 wrapped(u64(a) * b + 7),
+                                 a < b,
+                                 a >= b,
+                                 a != b};
   CHECK(wanted == collect<T>(device, 18, [&](KernelBuilder& k, const auto& put) {
           const Val x = opaque(k, a);
           const Val y = opaque(k, b);
-          for (const Val<T>& value : {x + y, y - x, x * y, x / y, x % y, x & y, x | y, x ^ y, ~x, -x, x << 3, x >> 3,
-                                      min(x, y), max(x, y), fma(x, y, 7), cast<T>(x < y), cast<T>(x >= y), cast<T>(x != y)}) {
+          for (const Val<T>& value :
+               {x + y, y - x, x * y, x / y, x % y, x & y, x | y, x ^ y, ~x, -x, x << 3, x >> 3, min(x, y),
+                max(x, y), fma(x, y, 7), cast<T>(x < y), cast<T>(x >= y), cast<T>(x != y)}) {
             put(value);
           }
         }));
@@ -137,17 +153,19 @@ TEST_CASE("a helper takes a value, a variable or an element") {
 
 TEST_CASE("bit operations") {
   PTXKIT_ON_EACH_DEVICE(device);
-  CHECK(collect<u32>(device, 16, [](KernelBuilder& k, const auto& put) {
-          const Val x = opaque(k, 0x00f0a581U);
-          const Val y = opaque(k, 0x11223344U);
-          put(popc(x)), put(clz(x)), put(bfind(x)), put(bfind(x & 0)), put(brev(x));
-          put(bfe(x, 8, 8)), put(bit_cast<u32>(bfe(bit_cast<s32>(x), 8, 8))), put(bfi(0x3cU, x, 4, 4));
-          put(prmt(x, y, 0x7804));
-          put(lop3(x, y, 0xffffU, [](u32 a, u32 b, u32 c) { return (a & c) | (b & ~c); }));
-          put(shf_left(x, y, 12)), put(shf_right(x, y, 40)), put(shf_right(x, y, 40, ShiftLimit::clamp));
-          put(1U << (y & 7)), put(x << 32), put(popc(pack(x, y)));
-        }) == std::vector<u32>{10, 8, 23, 0xffffffff, 0x81a50f00, 0xa5, 0xffffffa5, 0x00f0a5c1, 0x11ff8144, 0x1122a581,
-                               0x2334400f, 0x4400f0a5, 0x11223344, 16, 0, 20});
+  CHECK(collect<u32>(
+            device, 16,
+            [](KernelBuilder& k, const auto& put) {
+              const Val x = opaque(k, 0x00f0a581U);
+              const Val y = opaque(k, 0x11223344U);
+              put(popc(x)), put(clz(x)), put(bfind(x)), put(bfind(x & 0)), put(brev(x));
+              put(bfe(x, 8, 8)), put(bit_cast<u32>(bfe(bit_cast<s32>(x), 8, 8))), put(bfi(0x3cU, x, 4, 4));
+              put(prmt(x, y, 0x7804));
+              put(lop3(x, y, 0xffffU, [](u32 a, u32 b, u32 c) { return (a & c) | (b & ~c); }));
+              put(shf_left(x, y, 12)), put(shf_right(x, y, 40)), put(shf_right(x, y, 40, ShiftLimit::clamp));
+              put(1U << (y & 7)), put(x << 32), put(popc(pack(x, y)));
+            }) == std::vector<u32>{10, 8, 23, 0xffffffff, 0x81a50f00, 0xa5, 0xffffffa5, 0x00f0a5c1,
+                                   0x11ff8144, 0x1122a581, 0x2334400f, 0x4400f0a5, 0x11223344, 16, 0, 20});
 }
 
 TEST_CASE("wide products, dot products and carry chains") {
@@ -156,26 +174,29 @@ TEST_CASE("wide products, dot products and carry chains") {
   constexpr u64 kB = 0x89abcdef'87654321;
   __extension__ const auto product = static_cast<unsigned __int128>(kA) * kB;
   const auto high = static_cast<u64>(product >> 64);
-  CHECK(collect<u64>(device, 9, [&](KernelBuilder& k, const auto& put) {
-          const auto [a0, a1] = unpack(opaque(k, kA));
-          const auto [b0, b1] = unpack(opaque(k, kB));
-          put(mul_wide(a0, b0)), put(mad_wide(a0, 2, 5)), put(mul_hi(opaque(k, kA), kB));
-          put(cast<u64>(dp4a(bit_cast<s32>(a1), 0x01020304U, 1000)));
-          const Tile a{a0, a1};
-          const Tile b{b0, b1};
-          for (const Tile<Val<u32>>& limbs : {add_limbs(a, b), sub_limbs(b, a), mul_limbs(a, b)}) {
-            for (int i = 0; i < limbs.size(); i += 2) put(pack(limbs[i], limbs[i + 1]));
-          }
-          put(bit_cast<u64>(mul_wide(bit_cast<s32>(a0), 3)));
-        }) == std::vector<u64>{u64{0xffffffff} * 0x87654321, 0x200000003, high, 1000 - 2 - 72 - 210 - 416, kA + kB, kB - kA,
-                               kA * kB, high, ~u64{2}});
+  CHECK(collect<u64>(
+            device, 9,
+            [&](KernelBuilder& k, const auto& put) {
+              const auto [a0, a1] = unpack(opaque(k, kA));
+              const auto [b0, b1] = unpack(opaque(k, kB));
+              put(mul_wide(a0, b0)), put(mad_wide(a0, 2, 5)), put(mul_hi(opaque(k, kA), kB));
+              put(cast<u64>(dp4a(bit_cast<s32>(a1), 0x01020304U, 1000)));
+              const Tile a{a0, a1};
+              const Tile b{b0, b1};
+              for (const Tile<Val<u32>>& limbs : {add_limbs(a, b), sub_limbs(b, a), mul_limbs(a, b)}) {
+                for (int i = 0; i < limbs.size(); i += 2) put(pack(limbs[i], limbs[i + 1]));
+              }
+              put(bit_cast<u64>(mul_wide(bit_cast<s32>(a0), 3)));
+            }) == std::vector<u64>{u64{0xffffffff} * 0x87654321, 0x200000003, high, 1000 - 2 - 72 - 210 - 416,
+                                   kA + kB, kB - kA, kA * kB, high, ~u64{2}});
 }
 
 TEST_CASE("integer casts extend, cut and saturate") {
   PTXKIT_ON_EACH_DEVICE(device);
   CHECK(collect<s64>(device, 11, [](KernelBuilder& k, const auto& put) {
           const Val x = opaque(k, -300);
-          put(cast<s64>(x)), put(cast<s64>(cast<u32>(x))), put(cast<s64>(cast<u8>(x))), put(cast<s64>(cast<s8>(x)));
+          put(cast<s64>(x)), put(cast<s64>(cast<u32>(x))), put(cast<s64>(cast<u8>(x))),
+              put(cast<s64>(cast<s8>(x)));
           put(cast<s64>(cast<u16>(cast<s8>(x)))), put(cast<s64>(cast<s8>(x, {.saturate = true})));
           put(cast<s64>(cast<u32>(x, {.saturate = true}))), put(cast<s64>(x, {.saturate = true}));
           put(cast<s64>(bit_cast<s8>(cast<u8>(x)))), put(cast<s64>(cast<u8>(Val(-1))));
@@ -213,13 +234,15 @@ TEMPLATE_TEST_CASE("halves round once, on every target", "", f16, bf16) {
         Ints{static_cast<s32>(static_cast<f32>(T(257))), -2048, 33});
   const f32 unit = std::same_as<T, f16> ? 0x1p-10f : 0x1p-7f;
   const auto rounded = [&](Round round) {
-    return map<f32, f32>(device, {1.0001f, -1.0001f}, [&](Val<f32> x) { return cast<f32>(cast<T>(x, {.round = round})); });
+    return map<f32, f32>(device, {1.0001f, -1.0001f},
+                         [&](Val<f32> x) { return cast<f32>(cast<T>(x, {.round = round})); });
   };
   CHECK(rounded(Round::zero) == std::vector<f32>{1, -1});
   CHECK(rounded(Round::up) == std::vector<f32>{1 + unit, -1});
   CHECK(rounded(Round::down) == std::vector<f32>{1, -1 - unit});
   CHECK(map<u32, f32>(device, {std::numeric_limits<f32>::quiet_NaN(), std::bit_cast<f32>(0x7fffffff), 1},
-                      [](Val<f32> x) { return cast<u32>(is_nan(cast<f32>(cast<T>(x)))); }) == std::vector<u32>{1, 1, 0});
+                      [](Val<f32> x) { return cast<u32>(is_nan(cast<f32>(cast<T>(x)))); }) ==
+        std::vector<u32>{1, 1, 0});
 }
 
 TEST_CASE("packed values keep their order") {
@@ -237,11 +260,13 @@ TEST_CASE("packed values keep their order") {
 TEST_CASE("tensor-core formats convert") {
   PTXKIT_ON_EACH_DEVICE(device);
   if (device.target().sm < 89) return;
-  CHECK(map<f32, f32>(device, {1 + 0x1p-11f, 1 + 0x1p-12f}, [](Val<f32> x) { return cast<f32>(cast<tf32>(x)); }, 80) ==
+  CHECK(map<f32, f32>(
+            device, {1 + 0x1p-11f, 1 + 0x1p-12f}, [](Val<f32> x) { return cast<f32>(cast<tf32>(x)); }, 80) ==
         std::vector<f32>{1 + 0x1p-10f, 1});
-  CHECK(map<f32, f32>(device, {1.1f, 1000, -3}, [](Val<f32> x) {
-          return cast<f32>(unpack(cast<f16x2>(cast_pair<e4m3x2>(x, 0))).first);
-        }, 89) == std::vector<f32>{1.125f, 448, -3});
+  CHECK(map<f32, f32>(
+            device, {1.1f, 1000, -3},
+            [](Val<f32> x) { return cast<f32>(unpack(cast<f16x2>(cast_pair<e4m3x2>(x, 0))).first); },
+            89) == std::vector<f32>{1.125f, 448, -3});
 }
 
 }  // namespace

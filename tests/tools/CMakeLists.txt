@@ -2,7 +2,7 @@
 foreach(python python3 /usr/bin/python3)
   execute_process(COMMAND ${python} -c "import numpy, pytest" RESULT_VARIABLE missing OUTPUT_QUIET ERROR_QUIET)
   if(missing EQUAL 0)
-    foreach(part arrays ptx usage)
+    foreach(part arrays operations ptx usage)
       add_test(NAME command_${part}
         COMMAND ${python} -B -m pytest -q -rs -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/test_${part}.py)
       set_tests_properties(command_${part} PROPERTIES ENVIRONMENT PTXKIT=$<TARGET_FILE:ptxkit>)

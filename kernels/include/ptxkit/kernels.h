@@ -1,4 +1,5 @@
 // Tuned operations. Each has a plan for a device and a shape, a one-line form, and a CPU reference.
 #pragma once
 
+#include <ptxkit/kernels/softmax.h>
 #include <ptxkit/kernels/workspace.h>
