@@ -80,14 +80,13 @@ class Layout {
 
   // The last variable that starts at or before `address`, or else null.
   [[nodiscard]] const Region* find(u64 address) const {
-    const Region* region = regions_.data();
-    if (regions_.empty() || address < region->address) return nullptr;
-    for (std::size_t count = regions_.size(); count > 1;) {
-      const std::size_t half = count / 2;
-      if (region[half].address <= address) region += half;
-      count -= half;
+    constexpr std::size_t kFew = 8;
+    auto after = regions_.end();
+    if (regions_.size() > kFew) after = std::ranges::upper_bound(regions_, address, {}, &Region::address);
+    while (after != regions_.begin()) {
+      if ((--after)->address <= address) return &*after;
     }
-    return region;
+    return nullptr;
   }
 
   // Null if all are far from `address`.

@@ -177,7 +177,7 @@ class Worker {
     const u64 epoch = dispatcher_.epoch();
     bool all_stalled = true;
     for (Resident& resident : residents_) all_stalled &= resident.watch.is_stalled(*resident.cluster, epoch);
-    if (!all_stalled) return;
+    if (!all_stalled) return launch_.is_concurrent ? std::this_thread::yield() : void();
     if (!dispatcher_.note_stall(number_, epoch))
       return std::this_thread::sleep_for(std::chrono::microseconds(50));
 

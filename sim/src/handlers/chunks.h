@@ -9,6 +9,7 @@ namespace ptxkit::sim {
 template <class T>
 struct Chunks {
   using Chunk [[gnu::vector_size(32)]] = T;
+  using Unaligned [[gnu::vector_size(32), gnu::aligned(1)]] = T;
   static constexpr int kLanes = sizeof(Chunk) / sizeof(T);
   static constexpr int kCount = kWarpSize / kLanes;
 
@@ -61,6 +62,14 @@ void gather_lanes(T* to, const Value& value) {
                                          value(i + 4), value(i + 5), value(i + 6), value(i + 7)};
     }
   }
+}
+
+// Not `memcpy`, whose narrower stores would stall the next instruction. `from` may be anywhere.
+template <class T>
+void copy_lanes(T* to, const T* from) {
+  using C = Chunks<T>;
+#pragma GCC unroll 8
+  for (int i = 0; i < C::kCount; ++i) C::of(to)[i] = reinterpret_cast<const typename C::Unaligned*>(from)[i];
 }
 
 template <class T>

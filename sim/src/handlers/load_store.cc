@@ -15,6 +15,9 @@ using Wide = std::conditional_t<sizeof(T) == 8, u64, u32>;
 
 template <class T, int kCount>
 void load_contiguous(const Registers& registers, const Instruction& instruction, const T* __restrict from) {
+  if constexpr (kCount == 1 && std::is_same_v<T, Wide<T>>) {
+    return copy_lanes(registers.lanes<T>(instruction.result(0)), from);
+  }
   std::array<Lanes<Wide<T>>, kCount> values;
   for (int lane = 0; lane < kWarpSize; ++lane) {
 #pragma GCC unroll 4

@@ -1,5 +1,9 @@
 // Instructions that lanes run together: `shfl`, `vote`, `match`, `redux`, `elect` and `bar.warp.sync`. The
 // lanes of one member mask may come to them at different times, and from different places in the program.
+#if defined(__x86_64__)
+#include <immintrin.h>
+#endif
+
 #include <ptxkit/ptxir/detail/text.h>
 
 #include "access.h"
@@ -43,10 +47,33 @@ LaneMask find_source_lanes(const Registers& registers, const Instruction& instru
   return static_cast<LaneMask>(C::any(in_range));
 }
 
+#if defined(__x86_64__)
+PTXKIT_SIM_AVX2 void permute_with_avx2(Lanes<u32>& to, const u32* values, const Lanes<u32>& sources) {
+  const auto* quarters = reinterpret_cast<const __m256*>(values);
+  for (int i = 0; i < Chunks<u32>::kCount; ++i) {
+    const __m256i lanes = reinterpret_cast<const __m256i*>(sources.data())[i];
+    const __m256 is_odd_quarter = _mm256_castsi256_ps(_mm256_slli_epi32(lanes, 28));
+    const __m256 is_high_half = _mm256_castsi256_ps(_mm256_slli_epi32(lanes, 27));
+    const __m256 low = _mm256_blendv_ps(_mm256_permutevar8x32_ps(quarters[0], lanes),
+                                        _mm256_permutevar8x32_ps(quarters[1], lanes), is_odd_quarter);
+    const __m256 high = _mm256_blendv_ps(_mm256_permutevar8x32_ps(quarters[2], lanes),
+                                         _mm256_permutevar8x32_ps(quarters[3], lanes), is_odd_quarter);
+    reinterpret_cast<__m256*>(to.data())[i] = _mm256_blendv_ps(low, high, is_high_half);
+  }
+}
+#endif
+
+void permute(Lanes<u32>& to, const u32* values, const Lanes<u32>& sources) {
+#if defined(__x86_64__)
+  if (host_has_avx2()) return permute_with_avx2(to, values, sources);
+#endif
+  for (int lane = 0; lane < kWarpSize; ++lane) to[lane] = values[sources[lane]];
+}
+
 void write_shuffled(const Registers& registers, const Instruction& instruction, const u32* values,
                     const Lanes<u32>& sources, LaneMask in_range, LaneMask mask) {
   Lanes<u32> shuffled;
-  gather_lanes(shuffled.data(), [&](int lane) { return values[sources[lane]]; });
+  permute(shuffled, values, sources);
   registers.write(instruction.result(0), shuffled, mask);
   if (instruction.result_count == 2) registers.write_predicate(instruction.result(1), in_range, mask);
 }

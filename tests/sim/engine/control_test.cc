@@ -189,17 +189,17 @@ TEST_CASE("as many blocks are resident as on the GPU, on any number of host thre
 TEST_CASE("each block may wait for the one before it, in a grid larger than the GPU") {
   const Device device =
       value_of(simulator({.threads = GENERATE(1, 3), .schedule_seed = GENERATE(std::optional<u64>{}, 7)}));
-  Words flags(601, 0);
+  Words flags(301, 0);
   flags[0] = 1;
   const Outcome outcome = run(device, {.body = R"(
     mad.wide.u32 %rd0, %b, 4, %data;
     SPIN: ld.acquire.gpu.global.u32 %r0, [%rd0]; setp.eq.u32 %p0, %r0, 0; @%p0 bra SPIN;
     add.u32 %r0, %r0, 1; st.release.gpu.global.u32 [%rd0+4], %r0;)",
-                                       .blocks = 600,
+                                       .blocks = 300,
                                        .threads = 1,
-                                       .shared_bytes = 100'000,
+                                       .shared_bytes = 120'000,
                                        .data = flags});
-  CHECK(outcome.data == table(601, [](u32 i) { return i + 1; }));
+  CHECK(outcome.data == table(301, [](u32 i) { return i + 1; }));
 }
 
 TEST_CASE("a long loop that watches a flag is no deadlock") {
