@@ -8,6 +8,7 @@ namespace ptxkit::sim::sanitizer {
 struct Clock::Node {
   u64 prefix = 0;
   u64 branch_bit = 0;  // 0 in a leaf, whose key is `prefix`
+  Time latest = 0;     // of all times below, so that asking about a recent access ends early
 };
 
 namespace {
@@ -32,14 +33,17 @@ bool covers(const Node& branch, u64 key) { return bits_above(key, branch.branch_
 int side_of(const Node& branch, u64 key) { return (key & branch.branch_bit) != 0 ? 1 : 0; }
 
 LaneMask lanes_after(const Node* node, u64 key, Time time) {
-  while (node->branch_bit != 0) node = as_branch(*node).children[side_of(*node, key)].get();
-  if (node->prefix != key) return 0;
+  while (node->branch_bit != 0 && node->latest > time) {
+    node = as_branch(*node).children[side_of(*node, key)].get();
+  }
+  if (node->latest <= time || node->prefix != key) return 0;
   LaneMask lanes = 0;
   for (int lane = 0; lane < kWarpSize; ++lane) lanes |= LaneMask{as_leaf(*node).times[lane] > time} << lane;
   return lanes;
 }
 
 Tree make_branch(Node node, Tree left, Tree right) {
+  node.latest = std::max(left->latest, right->latest);
   return std::make_shared<Branch>(Branch{node, {std::move(left), std::move(right)}});
 }
 
@@ -47,6 +51,7 @@ Tree join_leaves(const Tree& a, const Tree& b) {
   Leaf leaf = as_leaf(*a);
   const auto& others = as_leaf(*b).times;
   for (int lane = 0; lane < kWarpSize; ++lane) leaf.times[lane] = std::max(leaf.times[lane], others[lane]);
+  leaf.latest = std::max(a->latest, b->latest);
   if (leaf.times == others) return b;
   return leaf.times == as_leaf(*a).times ? a : std::make_shared<Leaf>(leaf);
 }
@@ -86,6 +91,7 @@ Clock::Clock(Actor actor, LaneMask lanes, Time time) {
   if (time == 0 || lanes == 0) return;
   auto leaf = std::make_shared<Leaf>();
   leaf->prefix = key_of(actor);
+  leaf->latest = time;
   for (const int lane : EachLane{lanes}) leaf->times[lane] = time;
   root_ = std::move(leaf);
 }
