@@ -119,7 +119,7 @@ absl::StatusOr<GeneratedFiles> generate_files(std::vector<const Export*> exports
                " export no kernel; add a line PTXKIT_EXPORT(name, builder_function);"));
   }
   // The order in which static objects are made is the linker's choice, and must not show in the output.
-  std::ranges::stable_sort(exports, {}, &Export::name);
+  std::ranges::sort(exports, {}, &Export::name);
   if (const auto twice = std::ranges::adjacent_find(exports, {}, &Export::name); twice != exports.end()) {
     return error_in(*twice[0], concat("'", twice[0]->name, "' is also exported at ", place_of(*twice[1])));
   }

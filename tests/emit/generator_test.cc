@@ -1,7 +1,6 @@
-#include "generated_files.h"
-
 #include <ptxkit/builders.h>
 
+#include "generated_files.h"
 #include "support/catch.h"
 
 struct Limits {
