@@ -17,6 +17,7 @@ using Node = Clock::Node;
 using Tree = std::shared_ptr<const Node>;
 
 struct Leaf : Node {
+  Time earliest = 0;  // of `times`
   std::array<Time, kWarpSize> times{};
 };
 
@@ -37,6 +38,7 @@ LaneMask lanes_after(const Node* node, u64 key, Time time) {
     node = as_branch(*node).children[side_of(*node, key)].get();
   }
   if (node->latest <= time || node->prefix != key) return 0;
+  if (as_leaf(*node).earliest > time) return kAllLanes;
   LaneMask lanes = 0;
   for (int lane = 0; lane < kWarpSize; ++lane) lanes |= LaneMask{as_leaf(*node).times[lane] > time} << lane;
   return lanes;
@@ -51,6 +53,7 @@ Tree join_leaves(const Tree& a, const Tree& b) {
   Leaf leaf = as_leaf(*a);
   const auto& others = as_leaf(*b).times;
   for (int lane = 0; lane < kWarpSize; ++lane) leaf.times[lane] = std::max(leaf.times[lane], others[lane]);
+  leaf.earliest = *std::min_element(leaf.times.begin(), leaf.times.end());
   leaf.latest = std::max(a->latest, b->latest);
   if (leaf.times == others) return b;
   return leaf.times == as_leaf(*a).times ? a : std::make_shared<Leaf>(leaf);
@@ -92,16 +95,16 @@ Clock::Clock(Actor actor, LaneMask lanes, Time time) {
   auto leaf = std::make_shared<Leaf>();
   leaf->prefix = key_of(actor);
   leaf->latest = time;
+  leaf->earliest = lanes == kAllLanes ? time : 0;
   for (const int lane : EachLane{lanes}) leaf->times[lane] = time;
   root_ = std::move(leaf);
 }
 
 LaneMask Clock::known_lanes(Actor actor, Time time) const {
   if (empty()) return 0;
-  if (actor.copier == 0 && lanes_after(root_.get(), key_of({actor.block, Actor::kWholeBlock}), time) != 0) {
-    return kAllLanes;
-  }
-  return lanes_after(root_.get(), key_of(actor), time);
+  const LaneMask lanes = lanes_after(root_.get(), key_of(actor), time);
+  if (lanes == kAllLanes || actor.copier != 0) return lanes;
+  return lanes | lanes_after(root_.get(), key_of({actor.block, Actor::kWholeBlock}), time);
 }
 
 void Clock::join(const Clock& other) {

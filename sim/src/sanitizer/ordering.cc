@@ -212,6 +212,8 @@ void Ordering::complete(Barrier& barrier) {
 void Ordering::pass(WarpOrder& warp, const Instruction& instruction, LaneMask mask, Barrier& barrier) {
   const Effect& effect = program_.effect(instruction);
   const Clock& completed = order_of(barrier).completed;
+  // Accesses from here on are then newer than all arrivals, which clocks can tell without a search.
+  if (!completed.empty()) tick(warp);
   if (effect.acquires) return learn(warp, mask, completed);
   for (const int lane : EachLane{mask}) observe(warp, lane, effect.scope, false, completed);
 }
