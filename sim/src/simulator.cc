@@ -152,7 +152,21 @@ class Simulator final : public detail::ImmediateBackend {
     return absl::OkStatus();
   }
 
+  // Each host thread holds the local memory of one cluster at least.
+  [[nodiscard]] absl::Status check_local_memory(const detail::Launch& request) const {
+    const s64 blocks =
+        std::min(request.grid.count(), options_.threads * request.cluster.value_or(Dim3{}).count());
+    const u64 bytes =
+        request.kernel.attributes.local_bytes * round_up(request.block.count(), kWarpSize) * blocks;
+    if (bytes <= properties_.memory_bytes) return absl::OkStatus();
+    return absl::ResourceExhaustedError(
+        concat("the simulator is out of memory: the threads of '", request.signature.name, "' need ", bytes,
+               " bytes of local memory, and it has ", properties_.memory_bytes,
+               "; use smaller local arrays or fewer host threads, or raise SimulatorOptions::memory_limit"));
+  }
+
   absl::Status run_now(const detail::Launch& request) override {
+    PTXKIT_RETURN_IF_ERROR(check_local_memory(request));
     PTXKIT_TRY(per_sm,
                resident_blocks_per_sm(request.kernel, request.signature,
                                       static_cast<int>(request.block.count()), request.dynamic_shared_bytes));

@@ -58,7 +58,9 @@ template <class T, int kCount>
 void store_contiguous(const Registers& registers, const Instruction& instruction, T* __restrict to) {
   const auto source = [&](int i) { return registers.read<Wide<T>>(instruction.source(1 + i % kCount)); };
   const Wide<T>*const a = source(0), *const b = source(1), *const c = source(2), *const d = source(3);
+#if !defined(__clang__)
 #pragma GCC ivdep
+#endif
   for (int lane = 0; lane < kWarpSize; ++lane) {
     to[kCount * lane] = static_cast<T>(a[lane]);
     if constexpr (kCount >= 2) to[kCount * lane + 1] = b[lane];

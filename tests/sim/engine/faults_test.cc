@@ -154,6 +154,8 @@ TEST_CASE("options are checked, and choose the GPU and its memory") {
   CHECK(value_of(simulator({.target = {75}})).properties().shared_bytes_per_block == 65536);
 
   const Device device = value_of(simulator({.memory_limit = 1000}));
+  CHECK_THAT(error_of(try_run(device, {".local .b8 own[64]; st.local.u8 [own], 0;"})),
+             Mentions("2048 bytes of local memory"));
   for (int i = 0; i < 2; ++i) {
     const auto most = value_of(device.allocate<u8>(900));
     const absl::Status status = device.allocate<u8>(101).status();
