@@ -24,6 +24,10 @@ Type signed_twin(Type type) {
   return is_unsigned(type) ? static_cast<Type>(static_cast<int>(type) + static_cast<int>(Type::s8) - static_cast<int>(Type::u8)) : type;
 }
 
+Type unsigned_twin(Type type) {
+  return static_cast<Type>(static_cast<int>(type) + static_cast<int>(Type::u8) - static_cast<int>(Type::s8));
+}
+
 bool holds_integer(Type type, u64 bits, bool is_negative) {
   const int width = 8 * size_of(type);
   if (is_unsigned(type)) return !is_negative && std::bit_width(bits) <= static_cast<unsigned>(width);
@@ -38,6 +42,52 @@ std::optional<u64> exact_float(Type type, u64 magnitude, bool is_negative) {
   if (type == Type::f16 && digits <= 11 && magnitude < 65536) return f16(value).bits;
   if (type == Type::bf16 && digits <= 8) return bf16(value).bits;
   return std::nullopt;
+}
+
+Raw shift_right(Here here, Raw value, int bits) {
+  return arithmetic(here, Op::shr, value, {.bits = static_cast<u64>(bits)});
+}
+
+// Multiplies by a rounded-up reciprocal (Granlund and Montgomery, 1994). Some divisors need one bit more of it than
+// the type has, and that bit is added separately.
+Raw unsigned_quotient(Here here, Raw n, u64 divisor) {
+  __extension__ using Wide = unsigned __int128;
+  const int log = static_cast<int>(std::bit_width(divisor)) - 1;
+  if (std::has_single_bit(divisor)) return shift_right(here, n, log);
+
+  const auto high_product = [&](Wide factor) {
+    const Raw constant{.bits = static_cast<u64>(factor), .type = n.type};
+    return compute(here, Op::mul, {Mod::hi, to_mod(n.type)}, n.type, {n, constant});
+  };
+  const Wide range = Wide{1} << 8 * size_of(n.type);
+  const Wide scale = range << log;
+  if (divisor - scale % divisor <= Wide{1} << log) return shift_right(here, high_product(scale / divisor + 1), log);
+
+  const Raw low_part = high_product(range * ((Wide{2} << log) - divisor) / divisor + 1);
+  const Raw half_of_rest = shift_right(here, arithmetic(here, Op::sub, n, low_part), 1);
+  return shift_right(here, arithmetic(here, Op::add, low_part, half_of_rest), log);
+}
+
+Raw signed_quotient(Here here, Raw n, u64 divisor) {
+  const Raw sign = shift_right(here, n, 8 * size_of(n.type) - 1);
+  const auto with_sign = [&](Raw x) { return arithmetic(here, Op::sub, arithmetic(here, Op::xor_, x, sign), sign); };
+  const Raw magnitude = bit_cast(here, unsigned_twin(n.type), with_sign(n));
+  return with_sign(bit_cast(here, n.type, unsigned_quotient(here, magnitude, divisor)));
+}
+
+bool is_positive_integer(Raw value) {
+  return value.is_constant() && is_integer(value.type) &&
+         (is_unsigned(value.type) ? value.bits != 0 : static_cast<s64>(value.bits) > 0);
+}
+
+// ptxas leaves this to front ends: it gives even a division by 2 its general sequence of some 20 instructions.
+Raw divide_by_constant(Here here, Op op, Raw n, Raw divisor) {
+  if (op == Op::rem && is_unsigned(n.type) && std::has_single_bit(divisor.bits)) {
+    return arithmetic(here, Op::and_, n, {.bits = divisor.bits - 1, .type = n.type});
+  }
+  const Raw quotient = (is_unsigned(n.type) ? unsigned_quotient : signed_quotient)(here, n, divisor.bits);
+  if (op == Op::div) return quotient;
+  return arithmetic(here, Op::sub, n, arithmetic(here, Op::mul, quotient, divisor));
 }
 
 Raw funnel_shift(Mod direction, const Arg<u32>& low, const Arg<u32>& high, const Amount& bits, ShiftLimit limit) {
@@ -57,6 +107,7 @@ Raw integer_constant(Here here, Type type, u64 bits, bool is_negative) {
 }
 
 Raw arithmetic(Here here, Op op, Raw a, Raw b) {
+  if ((op == Op::div || op == Op::rem) && is_positive_integer(b)) return divide_by_constant(here, op, a, b);
   Modifiers modifiers;
   if (op == Op::and_ || op == Op::or_ || op == Op::xor_ || op == Op::shl) {
     modifiers.add(bits_of(a.type));

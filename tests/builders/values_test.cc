@@ -55,6 +55,26 @@ TEMPLATE_TEST_CASE("integer operators agree with the host", "", u16, s16, u32, s
         }));
 }
 
+TEMPLATE_TEST_CASE("division by a constant is exact", "", u16, s16, u32, s32, u64, s64) {
+  using T = TestType;
+  PTXKIT_ON_EACH_DEVICE(device);
+  constexpr T kMax = std::numeric_limits<T>::max();
+  for (const T d : {T{1}, T{3}, T{7}, T{8}, T{641}, T(kMax / 2 + 1), T(kMax / 2 + 2), kMax}) {
+    CAPTURE(d);
+    std::vector<T> numerators = {std::numeric_limits<T>::min(), kMax};
+    for (const u64 multiple : {u64{0}, u64(d), u64(kMax / d * d), 0 - u64(kMax / d * d)}) {
+      for (const u64 n : {multiple - 1, multiple, multiple + 1}) numerators.push_back(static_cast<T>(n));
+    }
+    const int count = static_cast<int>(numerators.size());
+    CHECK(table<T>(2 * count, [&](int i) { return i % 2 == 0 ? numerators[i / 2] / d : numerators[i / 2] % d; }) ==
+          run<T>(device, {.threads = count, .outputs = 2 * count}, [&](KernelBuilder& k, Global<T> out) {
+            const Val<T> n = k.constant(numerators)[k.thread_id().x];
+            out[2 * k.thread_id().x] = n / d;
+            out[2 * k.thread_id().x + 1] = n % d;
+          }));
+  }
+}
+
 TEST_CASE("predicates combine, compare and select") {
   PTXKIT_ON_EACH_DEVICE(device);
   CHECK(map<u32, u32>(device, {0, 1, 2, 3}, [](Val<u32> n) {
