@@ -46,7 +46,7 @@ run_tests() {
 
 run_benchmarks() {
   step bench ptxkit bench && cat bench.log
-  for program in "$bundle"/bench/*_bench; do
+  for program in "$bundle"/bench/*_{bench,example}; do
     step "${program##*/}" "${carried[@]}" "$program"
   done
   if [[ -f $bundle/bench/peers.py ]]; then step peers python3 "$bundle/bench/peers.py" && cat peers.log; fi
