@@ -7,6 +7,7 @@
 #pragma once
 
 #include <cstddef>
+#include <span>
 #include <string_view>
 
 #include <ptxkit/kernels/workspace.h>
@@ -48,6 +49,14 @@ absl::Status check_address(std::string_view name, u64 address, std::size_t align
 template <class T>
 absl::Status check_pointer(std::string_view name, DevicePtr<T> pointer, s64 count) {
   return check_address(name, pointer.address(), alignof(T), count);
+}
+
+absl::Status check_count(std::string_view name, std::size_t size, s64 count);
+
+// For references: OK if a host array has as many elements as the shape calls for.
+template <class T>
+absl::Status check_span(std::string_view name, std::span<T> array, s64 count) {
+  return check_count(name, array.size(), count);
 }
 
 // The one-line form of an operation: runs the plan with a workspace of its own, and waits for it.
