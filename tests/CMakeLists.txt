@@ -29,6 +29,7 @@ endfunction()
 
 add_subdirectory(builders)
 add_subdirectory(kernels)
+add_subdirectory(ptxir)
 add_subdirectory(fuzz)
 add_subdirectory(emit)
 add_subdirectory(conformance)

@@ -3,6 +3,7 @@
 #include <bit>
 #include <cmath>
 
+#include <ptxkit/emit/detail/source_lines.h>
 #include <ptxkit/emit/ptx.h>
 
 #include "text_writer.h"
@@ -67,7 +68,8 @@ class Printer {
  public:
   Printer(const Ir& ir, std::size_t expected_size) : ir_(ir), out_(expected_size) {}
 
-  void print_module() {
+  void print_module(bool with_source_lines) {
+    prints_source_lines_ = with_source_lines;
     print_header();
     bool needs_gap = true;
     for (const Item& item : ir_.items) {
@@ -110,7 +112,7 @@ class Printer {
     for (const std::string& option : ir_.target_options) out_.write(", ", option);
     out_.write('\n');
     if (ir_.version >= PtxVersion{2, 3}) out_.write(".address_size ", ir_.address_size, '\n');
-    if (!ir_.prints_source_lines || ir_.source_files.empty()) return;
+    if (!prints_source_lines_ || ir_.source_files.empty()) return;
     out_.write('\n');
     for (const SourceFile& file : ir_.source_files) print_source_file(file);
   }
@@ -319,7 +321,7 @@ class Printer {
         print_variable(ir_.variables[statement.index]);
         return out_.write(";\n");
       case source_line:
-        if (ir_.prints_source_lines) print_source_line(ir_.source_lines[statement.index]);
+        if (prints_source_lines_) print_source_line(ir_.source_lines[statement.index]);
         return;
       case open_scope:
         start_line(Line::opening);
@@ -514,11 +516,18 @@ class Printer {
   TextWriter out_;
   const Function* function_ = nullptr;
   std::vector<Word> set_names_;  // of the function's numbered scalar registers; empty for the others
+  bool prints_source_lines_ = false;
   std::size_t depth_ = 0;
   Line last_ = Line::opening;
   bool takes_comment_ = false;  // whether a comment may be added to the last line
   bool has_float_ = false;      // whether the current instruction has a floating-point constant
 };
+
+std::string print(const Ir& ir, bool with_source_lines) {
+  Printer printer(ir, expected_size(ir));
+  printer.print_module(with_source_lines);
+  return std::move(printer).finish();
+}
 
 }  // namespace
 
@@ -532,7 +541,9 @@ std::string declaration_of(const Ir& ir, const Variable& variable) {
 
 std::string ptxkit::emit_ptx(const Module& module) {
   const detail::Ir& ir = detail::ModuleAccess::ir(module);
-  emit::Printer printer(ir, emit::expected_size(ir));
-  printer.print_module();
-  return std::move(printer).finish();
+  return emit::print(ir, ir.prints_source_lines);
+}
+
+std::string ptxkit::detail::emit_ptx_with_source_lines(const Module& module) {
+  return emit::print(ModuleAccess::ir(module), /*with_source_lines=*/true);
 }

@@ -48,7 +48,7 @@ std::string nearest_forms(Op op, const Modifiers& modifiers) {
       nearest.push_back(std::move(text));
     }
   }
-  return nearest.empty() ? "" : concat("; the nearest forms are:", absl::StrJoin(nearest, ""));
+  return nearest.empty() ? "" : concat("\n  the nearest forms are:", absl::StrJoin(nearest, ""));
 }
 
 class Verifier {
@@ -155,9 +155,6 @@ class Verifier {
 
   // What holds for every instruction, opaque or not.
   void check_common_operands(const Statement& statement) {
-    if (statement.guard != kNone && function_->registers[statement.guard].type != Type::pred) {
-      fail(concat("the guard ", function_->register_name(statement.guard), " is not a predicate"));
-    }
     for (const Operand& operand : function_->operands_of(statement)) {
       if (operand.kind == Operand::Kind::label && !is_bound_[operand.id] && statement.op != Op::call) {
         fail(concat("the label ", function_->labels[operand.id], " is jumped to, but never bound"));

@@ -5,6 +5,7 @@
 #include <absl/strings/str_join.h>
 
 #include <ptxkit/emit.h>
+#include <ptxkit/emit/detail/source_lines.h>
 #include <ptxkit/ptxir/detail/text.h>
 
 #include "state.h"
@@ -87,9 +88,10 @@ absl::StatusOr<detail::Bytes> Device::allocate_elements(detail::Count count, std
 
 absl::StatusOr<UntypedFunction> Device::load_untyped(const Module& module, std::string_view kernel) const {
   PTXKIT_TRY(signature, find_kernel(module, kernel, "the module"));
-  return load_program(
-      state_->context, module.target(),
-      {.text = emit_ptx(module), .origin = signature->name + ".ptx", .signature = *signature});
+  std::string text =
+      properties().is_simulator ? detail::emit_ptx_with_source_lines(module) : emit_ptx(module);
+  return load_program(state_->context, module.target(),
+                      {.text = std::move(text), .origin = signature->name + ".ptx", .signature = *signature});
 }
 
 absl::StatusOr<UntypedFunction> Device::load_ptx(std::string_view ptx, std::string_view kernel,

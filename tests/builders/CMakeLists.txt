@@ -8,5 +8,6 @@ ptxkit_add_test(builders
     math_test.cc
     memory_test.cc
     misuse_test.cc
+    random_programs_test.cc
     values_test.cc
   LINK ptxkit::builders ptxkit_test_devices)

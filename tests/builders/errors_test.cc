@@ -1,6 +1,8 @@
 // What types cannot catch, `build` reports with the C++ line.
 #include <optional>
 
+#include <ptxkit/sim.h>
+
 #include "builders/harness.h"
 
 namespace ptxkit::testing {
@@ -216,6 +218,19 @@ TEST_CASE("the first error is kept, and a helper can give it to its caller") {
     k.fail("the first");
   };
   CHECK_ERROR("the first", helper(k, {}), k.fail("the second"));
+}
+
+TEST_CASE("a finding names the user's line, also through a library helper and without line info") {
+  const Device device = value_of(simulator({.sanitize = true}));
+  unsigned line = 0;
+  const auto body = [&](KernelBuilder& k) {
+    k.block_size(64);
+    const Shared scratch = k.shared<u8>(4);  // too little for two warps
+    line = Here().line() + 1;
+    k.printf("%u", block_sum(k.lane_id(), scratch));
+  };
+  REQUIRE_OK(value_of(device.load(value_of(build("cramped", body, device.target())))).launch({.grid = 1}));
+  CHECK_THAT(error_of(device.synchronize()), Mentions("_test.cc:" + std::to_string(line)));
 }
 
 TEST_CASE("with_type picks a template argument") {
