@@ -1,0 +1,70 @@
+// The kernels of `topk` and `argmax`.
+//
+// They compare *keys*: 64-bit integers that hold an element's value above its index, so that all are
+// distinct, and the greater key comes first.
+//
+// A long row is cut into groups of consecutive elements, and one pass over it finds the maximum of each. The
+// top k elements lie in the k groups with the top maxima, so what follows reads only those, whatever the
+// data.
+#pragma once
+
+#include <ptxkit/builders.h>
+
+namespace ptxkit::kernels {
+
+// A thread for each score: its place in the order of `topk` if that is below `keep`, or else -1.
+void beam_topk_kernel(KernelBuilder& k, Global<const f32> scores, Global<s32> rank, Val<u32> n,
+                      Val<u32> keep);
+
+// What each of the kernels below takes.
+struct Selection {
+  DevicePtr<const f32> x;  // [rows, n]
+  DevicePtr<u32> maxima;   // [rows, groups]: the upper halves of keys
+  DevicePtr<u64> keys;     // [rows, k], where they don't fit in shared memory
+  DevicePtr<u64> spare;    // the same size
+  DevicePtr<f32> values;   // [rows, k]
+  DevicePtr<s32> indices;  // [rows, k]
+  u64 rows = 0;
+  u32 n = 0;
+  u32 k = 0;
+  u32 groups = 0;  // they start at the 16-byte boundary before the row, so the last may be empty
+  u32 run = 0;     // for `merge_runs`
+};
+
+using SelectionKernel = absl::StatusOr<Kernel<Selection>>;
+
+inline constexpr int kSelectionVector = 4;  // floats in a load
+inline constexpr int kMinGroup = 32;
+inline constexpr int kMaxSortedKeys = 2048;  // what a block sorts in shared memory
+inline constexpr int kMaxRadixThreads = 512;
+inline constexpr int kSelectionBlock = 128;  // threads, unless a kernel's `RowTeam` says more
+
+// The threads that share a row. All three are powers of two, apart from a `group` of 0.
+struct RowTeam {
+  int threads = kWarpSize;
+  int batch = 1;  // loads that a thread has in flight
+  int group = 0;  // elements, from `kMinGroup` on; 0 reads the whole row, and needs no `maxima`
+};
+
+// Fills `maxima`. A block takes `group_maxima_span` elements of a row.
+SelectionKernel build_group_maxima(Target target, int group);
+[[nodiscard]] s64 group_maxima_span(int group);
+
+// Fills `indices`, for k = 1. A team is a block, or a part of a warp.
+SelectionKernel build_argmax(Target target, RowTeam team);
+
+// Fills `values` and `indices`, for k up to 32. A warp takes a row.
+SelectionKernel build_warp_queue(Target target, int batch);
+
+// A block takes a row. With room for `capacity` keys in shared memory, at least k, it fills `values` and
+// `indices`. With a `capacity` of 0 it fills `keys`, in any order, for the next two kernels.
+SelectionKernel build_radix_select(Target target, RowTeam team, int capacity);
+
+// Sorts `keys` in runs of `kMaxSortedKeys`, a block for each.
+SelectionKernel build_sort_runs(Target target);
+
+// Merges pairs of runs of `keys` into `spare`, or the last pair into `values` and `indices`. A thread takes a
+// key.
+SelectionKernel build_merge_runs(Target target);
+
+}  // namespace ptxkit::kernels

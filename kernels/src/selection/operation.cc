@@ -1,0 +1,168 @@
+#include "registry/operation.h"
+
+#include <ptxkit/ptxir/detail/text.h>
+
+#include "selection/plan.h"
+
+namespace ptxkit::registry {
+namespace {
+
+using kernels::SelectionTuning;
+
+TopkShape topk_shape(const Problem& p) {
+  return {.rows = p.size("rows"), .n = p.size("n"), .k = p.size("k")};
+}
+ArgmaxShape argmax_shape(const Problem& p) { return {.rows = p.size("rows"), .n = p.size("n")}; }
+
+constexpr auto kRunTopk = [](const auto& plan, const Stream& stream, const DeviceArrays& a) {
+  return plan.run(stream, a.in<f32>("x"), a.out<f32>("values"), a.out<s32>("indices"), a.workspace);
+};
+constexpr auto kRunArgmax = [](const auto& plan, const Stream& stream, const DeviceArrays& a) {
+  return plan.run(stream, a.in<f32>("x"), a.out<s32>("indices"), a.workspace);
+};
+
+// Turns the ranks from the plain kernel into results.
+void scatter_ranked(KernelBuilder& k, Global<const f32> x, Global<const s32> rank, Val<u32> n,
+                    Global<f32> values, Global<s32> indices) {
+  const Val i = k.global_thread_id().x;
+  const Val place = load_if(i < n, rank + i, -1);
+  k.return_if(place < 0);
+  values[place] = x[i];
+  indices[place] = cast<s32>(i);
+}
+
+absl::StatusOr<Planned> plan_plain_topk(const Device& device, const Problem& problem) {
+  const TopkShape shape = topk_shape(problem);
+  PTXKIT_TRY(ranker, device.cached({"beam_topk_kernel"}, [&] {
+    return build("beam_topk_kernel", kernels::beam_topk_kernel, device.target());
+  }));
+  PTXKIT_TRY(scatter, device.cached({"scatter_ranked"}, [&] {
+    return build("scatter_ranked", scatter_ranked, device.target());
+  }));
+  const auto run = [=](const Stream& stream, const DeviceArrays& a) {
+    const LaunchConfig config{.grid = kernels::ceil_div(shape.n, 256), .block = 256, .stream = stream};
+    const DevicePtr<s32> rank = a.workspace.as<s32>();
+    for (s64 row = 0; row < shape.rows; ++row) {
+      const DevicePtr<const f32> x = a.in<f32>("x") + row * shape.n;
+      PTXKIT_RETURN_IF_ERROR(ranker.launch(config, x, rank, shape.n, shape.k));
+      PTXKIT_RETURN_IF_ERROR(scatter.launch(config, x, rank, shape.n, a.out<f32>("values") + row * shape.k,
+                                            a.out<s32>("indices") + row * shape.k));
+    }
+    return absl::OkStatus();
+  };
+  return Planned{shape.n * sizeof(s32), run};
+}
+
+// The neighbours of the default: other sizes of block and of group.
+std::vector<Variant> variants_around(SelectionTuning usual, const TopkShape& shape,
+                                     const std::function<Planner(SelectionTuning)>& planner) {
+  std::vector<Variant> variants;
+  const std::vector<int> groups =
+      usual.group > 0 ? std::vector{usual.group / 2, usual.group, usual.group * 2} : std::vector{0};
+  for (const int group : groups) {
+    if (group > 0 && (group < kernels::kMinGroup || group * shape.k > shape.n)) continue;
+    for (const int threads : {128, 256, 512}) {
+      variants.push_back({detail::concat(threads, " threads, groups of ", group), planner({threads, group})});
+    }
+  }
+  return variants;
+}
+
+std::vector<Variant> topk_variants(const Device& device, const Problem& problem) {
+  const auto planner = [](SelectionTuning tuning) -> Planner {
+    return [tuning](const Device& on, const Problem& p) {
+      return planned(kernels::TopkLaunch::create(on, topk_shape(p), tuning), kRunTopk);
+    };
+  };
+  const TopkShape shape = topk_shape(problem);
+  std::vector<Variant> variants = variants_around(kernels::default_tuning(device, shape), shape, planner);
+  if (shape.k <= kWarpSize) variants.push_back({"warp queue", planner({})});
+  return variants;
+}
+
+std::vector<Variant> argmax_variants(const Device& /*device*/, const Problem& problem) {
+  const auto planner = [](SelectionTuning tuning) -> Planner {
+    return [tuning](const Device& on, const Problem& p) {
+      return planned(kernels::ArgmaxLaunch::create(on, argmax_shape(p), tuning), kRunArgmax);
+    };
+  };
+  const ArgmaxShape shape = argmax_shape(problem);
+  std::vector<Variant> variants =
+      variants_around(kernels::default_tuning(shape), {shape.rows, shape.n, 1}, planner);
+  variants.push_back({"a warp, no groups", planner({.threads = kWarpSize})});
+  return variants;
+}
+
+Operation topk_operation() {
+  return {
+      .name = "topk",
+      .summary = "the k largest elements of each row, in descending order",
+      .inputs = {{.name = "x", .shape = "...,n"}},
+      .scalars = {{.name = "k"}},
+      .outputs = {{.name = "values", .shape = "...,k", .tolerance = {.relative = 0}},
+                  {.name = "indices", .shape = "...,k", .type = Type::s32}},
+      .check_problem = [](const Problem& p) { return kernels::check_shape(topk_shape(p)); },
+      .reference =
+          [](const Problem& p, const HostArrays& a) {
+            return topk_reference(topk_shape(p), a.in<f32>("x"), a.out<f32>("values"), a.out<s32>("indices"));
+          },
+      .plan = [](const Device& device,
+                 const Problem& p) { return planned(TopkPlan::create(device, topk_shape(p)), kRunTopk); },
+      .check_cases = {"rows=3 n=0 k=0", "rows=9 n=100 k=5", "rows=2 n=1000 k=100", "rows=2 n=20001 k=8",
+                      "rows=1 n=3000 k=2100"},
+      .bench_cases = {"rows=1 n=131072 k=8", "rows=64 n=131072 k=8", "rows=256 n=131072 k=8",
+                      "rows=1 n=131072 k=256", "rows=64 n=131072 k=256", "rows=256 n=131072 k=256",
+                      "rows=65536 n=256 k=8"},
+      .items = "rows",
+      .baseline = {.plan = plan_plain_topk, .max_items = 1},
+      .variants = topk_variants,
+  };
+}
+
+Operation argmax_operation() {
+  return {
+      .name = "argmax",
+      .summary = "the index of the largest element of each row",
+      .inputs = {{.name = "x", .shape = "...,n"}},
+      .outputs = {{.name = "indices", .shape = "...", .type = Type::s32}},
+      .check_problem = [](const Problem& p) { return kernels::check_shape(argmax_shape(p)); },
+      .reference =
+          [](const Problem& p, const HostArrays& a) {
+            return argmax_reference(argmax_shape(p), a.in<f32>("x"), a.out<s32>("indices"));
+          },
+      .plan =
+          [](const Device& device, const Problem& p) {
+            return planned(ArgmaxPlan::create(device, argmax_shape(p)), kRunArgmax);
+          },
+      .check_cases = {"rows=0 n=5", "rows=70 n=31", "rows=3 n=1025", "rows=3 n=50257"},
+      .bench_cases = {"rows=1 n=131072", "rows=64 n=131072", "rows=256 n=131072", "rows=65536 n=1000"},
+      .items = "rows",
+      .variants = argmax_variants,
+  };
+}
+
+}  // namespace
+
+Family selection_family() {
+  using namespace kernels;
+  return {
+      .operations = {topk_operation(), argmax_operation()},
+      .kernels = {
+          {"beam_topk_kernel", "a thread for each score counts those ahead of it",
+           [](Target target) { return build("beam_topk_kernel", beam_topk_kernel, target); }},
+          {"group_maxima", "the maximum of each 128 elements, for topk and argmax of long rows",
+           [](Target target) { return build_group_maxima(target, 128); }},
+          {"argmax", "a block finds the best group of a row, then its best element",
+           [](Target target) { return build_argmax(target, {.threads = 128, .batch = 8, .group = 128}); }},
+          {"topk_warp_queue", "a warp keeps the best of a short row in its lanes",
+           [](Target target) { return build_warp_queue(target, 8); }},
+          {"topk_radix_select", "a block selects the best groups of a row, then their best elements",
+           [](Target target) {
+             return build_radix_select(target, {.threads = 512, .batch = 8, .group = 32}, 512);
+           }},
+          {"topk_sort_runs", "a block sorts 2,048 selected elements", build_sort_runs},
+          {"topk_merge_runs", "merges sorted runs, with a binary search for each element", build_merge_runs},
+      }};
+}
+
+}  // namespace ptxkit::registry

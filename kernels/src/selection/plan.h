@@ -1,0 +1,89 @@
+// What is behind `TopkPlan` and `ArgmaxPlan`, with the choice of kernels left open for tuning.
+#pragma once
+
+#include <vector>
+
+#include <ptxkit/kernels/selection.h>
+
+#include "common/planning.h"
+#include "selection/kernels.h"
+#include "selection/shapes.h"
+
+namespace ptxkit::kernels {
+
+struct SelectionTuning {
+  int threads = 0;  // for each row; 0, for `topk` only, is the warp queue
+  int group = 0;    // as in `RowTeam`; a row has at least k whole groups
+};
+
+[[nodiscard]] SelectionTuning default_tuning(const Device& device, const TopkShape& shape);
+[[nodiscard]] SelectionTuning default_tuning(const ArgmaxShape& shape);
+
+// Kernels that run one after another on the same arrays.
+class SelectionSteps {
+ public:
+  explicit SelectionSteps(const TopkShape& shape) : shape_(shape) {}
+
+  absl::Status add(absl::StatusOr<Function<Selection>> function, s64 blocks, s64 run = 0);
+  absl::Status add_group_maxima(const Device& device, int group);
+  void reserve_keys();
+
+  // How many items a team's first pass over a row reads.
+  [[nodiscard]] s64 first_pass_items() const { return groups_ > 0 ? groups_ : shape_.n; }
+  [[nodiscard]] const TopkShape& shape() const { return shape_; }
+  [[nodiscard]] std::size_t workspace_bytes() const { return layout_.bytes(); }
+
+  absl::Status run(const Stream& stream, DevicePtr<const f32> x, DevicePtr<f32> values,
+                   DevicePtr<s32> indices, Workspace workspace) const;
+
+ private:
+  struct Step {
+    Function<Selection> function;
+    s64 blocks;
+    s64 run;  // a merge has one, and trades `keys` and `spare`
+  };
+
+  TopkShape shape_;
+  s64 groups_ = 0;
+  WorkspaceLayout layout_;
+  WorkspacePart<u32> maxima_;
+  WorkspacePart<u64> keys_;
+  WorkspacePart<u64> spare_;
+  std::vector<Step> steps_;
+};
+
+class TopkLaunch {
+ public:
+  // The shape must have passed its check.
+  static absl::StatusOr<TopkLaunch> create(const Device& device, const TopkShape& shape,
+                                           SelectionTuning tuning);
+
+  [[nodiscard]] std::size_t workspace_bytes() const { return steps_.workspace_bytes(); }
+  absl::Status run(const Stream& stream, DevicePtr<const f32> x, DevicePtr<f32> values,
+                   DevicePtr<s32> indices, Workspace workspace) const;
+
+ private:
+  explicit TopkLaunch(SelectionSteps steps) : steps_(std::move(steps)) {}
+
+  SelectionSteps steps_;
+};
+
+class ArgmaxLaunch {
+ public:
+  // The shape must have passed its check.
+  static absl::StatusOr<ArgmaxLaunch> create(const Device& device, const ArgmaxShape& shape,
+                                             SelectionTuning tuning);
+
+  [[nodiscard]] std::size_t workspace_bytes() const { return steps_.workspace_bytes(); }
+  absl::Status run(const Stream& stream, DevicePtr<const f32> x, DevicePtr<s32> indices,
+                   Workspace workspace) const {
+    return steps_.run(stream, x, {}, indices, workspace);
+  }
+
+ private:
+  explicit ArgmaxLaunch(SelectionSteps steps) : steps_(std::move(steps)) {}
+
+  SelectionSteps steps_;
+};
+
+}  // namespace ptxkit::kernels
