@@ -1,6 +1,8 @@
 // Tuned operations. Each has a plan for a device and a shape, a one-line form, and a CPU reference.
 #pragma once
 
+#include <ptxkit/kernels/edit_distance.h>
 #include <ptxkit/kernels/ising.h>
+#include <ptxkit/kernels/selection.h>
 #include <ptxkit/kernels/softmax.h>
 #include <ptxkit/kernels/workspace.h>

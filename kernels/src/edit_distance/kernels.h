@@ -1,0 +1,48 @@
+// The kernels of `edit_distance`.
+//
+// The tuned one is Myers' bit-vector algorithm. The table has a row for each symbol of the *pattern* and a
+// column for each symbol of the *text*; a column is held as the differences between its cells, 32 rows to a
+// word.
+#pragma once
+
+#include <ptxkit/builders.h>
+
+namespace ptxkit::kernels {
+
+// Thread `i - 1` fills the cell `(i, diag - i)` of the table `dp[n_a + 1, n_b + 1]`, from earlier diagonals.
+void edit_dist_kernel(KernelBuilder& k, Global<s32> dp, Global<const s32> a, Global<const s32> b,
+                      Val<u32> n_a, Val<u32> n_b, Val<u32> diag);
+
+// One string of each pair.
+struct Strings {
+  DevicePtr<const u8> symbols;
+  DevicePtr<const s32> lengths;  // or null
+  u64 width = 0;
+};
+
+struct StringPairs {
+  Strings patterns;
+  Strings texts;
+  DevicePtr<s32> distance;
+  DevicePtr<u8> edges;  // [batch, 2, steps of the text], between strips
+  u64 batch = 0;
+};
+
+inline constexpr int kMyersBlock = 64;
+inline constexpr int kStepColumns = 4;  // what a lane does between two shuffles
+inline constexpr int kWordRows = 32;
+
+// How the rows of a table are shared out.
+struct MyersLayout {
+  int symbol_bytes = 1;  // 1 or 4
+  int lanes = 1;         // for each pair: a power of two, up to 32
+  int words = 1;         // for each lane
+  bool has_strips =
+      false;  // whether a pattern may have more rows than the lanes hold at a time; needs 32 lanes
+
+  [[nodiscard]] int strip_rows() const { return lanes * words * kWordRows; }
+};
+
+absl::StatusOr<Kernel<StringPairs>> build_myers(Target target, MyersLayout layout);
+
+}  // namespace ptxkit::kernels

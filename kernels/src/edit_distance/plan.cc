@@ -1,0 +1,158 @@
+#include "edit_distance/plan.h"
+
+#include <algorithm>
+#include <limits>
+
+#include <ptxkit/ptxir/detail/text.h>
+
+#include "common/planning.h"
+
+namespace ptxkit {
+namespace kernels {
+namespace {
+
+using detail::concat;
+
+s64 pattern_width(const EditDistanceShape& shape, bool b_is_pattern) {
+  return b_is_pattern ? shape.b_width : shape.a_width;
+}
+s64 text_width(const EditDistanceShape& shape, bool b_is_pattern) {
+  return pattern_width(shape, !b_is_pattern);
+}
+
+// The instructions that the busiest of the device's warp schedulers issues. The figures are counted from the
+// kernel.
+f64 estimated_cost(const Device& device, const EditDistanceShape& shape, const EditDistanceTuning& tuning) {
+  constexpr s64 kSchedulersPerSm = 4;
+  constexpr f64 kLeastWarps = 2;  // with fewer, a scheduler waits for results instead
+  const MyersLayout& layout = tuning.layout;
+  const s64 planes = s64{8} * layout.symbol_bytes;
+  const s64 column = planes + 12 + layout.words * (planes + 10);
+  const s64 columns = text_width(shape, tuning.b_is_pattern) + s64{kStepColumns} * (layout.lanes - 1);
+  const s64 strip = 16 * planes * layout.words + column * columns;
+  const s64 strips =
+      std::max<s64>(1, ceil_div(pattern_width(shape, tuning.b_is_pattern), layout.strip_rows()));
+  const s64 warps =
+      ceil_div(shape.batch * layout.lanes, kWarpSize * kSchedulersPerSm * device.properties().sm_count);
+  return std::max(static_cast<f64>(warps), kLeastWarps) * static_cast<f64>(strips) * static_cast<f64>(strip);
+}
+
+void add_tunings(std::vector<EditDistanceTuning>& tunings, const EditDistanceShape& shape,
+                 bool b_is_pattern) {
+  const int symbol_bytes = size_of(shape.type);
+  const int most_words = symbol_bytes == 1 ? 8 : 4;  // their planes must fit in registers
+  const s64 words = std::max<s64>(1, ceil_div(pattern_width(shape, b_is_pattern), kWordRows));
+  for (int lanes = 1; lanes <= kWarpSize; lanes *= 2) {
+    const s64 strips = ceil_div(words, s64{lanes} * most_words);
+    if (strips > 1 && lanes < kWarpSize) continue;
+    const auto lane_words = static_cast<int>(ceil_div(words, strips * lanes));
+    tunings.push_back({{symbol_bytes, lanes, lane_words, strips > 1}, b_is_pattern});
+    if (lane_words <= 2) break;  // a lane with one word spends more on the text than on the table
+  }
+}
+
+absl::Status check_strings(std::string_view name, const Strings& strings, const EditDistanceShape& shape) {
+  const s64 count = shape.batch * static_cast<s64>(strings.width);
+  PTXKIT_RETURN_IF_ERROR(check_address(name, strings.symbols.address(), size_of(shape.type), count));
+  if (strings.lengths.address() % sizeof(s32) == 0) return absl::OkStatus();
+  return check_pointer(concat(name, "_lengths"), strings.lengths, shape.batch);
+}
+
+}  // namespace
+
+absl::Status check_shape(const EditDistanceShape& shape) {
+  if (shape.type != Type::u8 && shape.type != Type::s32) {
+    return absl::InvalidArgumentError(
+        concat("the symbols are ", name_of(shape.type), ", but must be u8 or s32"));
+  }
+  PTXKIT_RETURN_IF_ERROR(check_size("batch", shape.batch));
+  PTXKIT_RETURN_IF_ERROR(check_size("the width of a", shape.a_width, std::numeric_limits<s32>::max()));
+  PTXKIT_RETURN_IF_ERROR(check_size("the width of b", shape.b_width, std::numeric_limits<s32>::max()));
+  PTXKIT_RETURN_IF_ERROR(checked_product("a", {shape.batch, shape.a_width}).status());
+  return checked_product("b", {shape.batch, shape.b_width}).status();
+}
+
+absl::Status check_symbol_type(const EditDistanceShape& shape, Type given) {
+  if (given == shape.type) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      concat("a and b hold ", name_of(given), ", but the type in the shape is ", name_of(shape.type)));
+}
+
+std::vector<EditDistanceTuning> tunings_for(const Device& device, const EditDistanceShape& shape) {
+  std::vector<EditDistanceTuning> tunings;
+  add_tunings(tunings, shape, false);
+  if (shape.b_width != shape.a_width) add_tunings(tunings, shape, true);
+  std::ranges::stable_sort(
+      tunings, {}, [&](const EditDistanceTuning& tuning) { return estimated_cost(device, shape, tuning); });
+  return tunings;
+}
+
+absl::StatusOr<EditDistanceLaunch> EditDistanceLaunch::create(const Device& device,
+                                                              const EditDistanceShape& shape,
+                                                              EditDistanceTuning tuning) {
+  const MyersLayout layout = tuning.layout;
+  PTXKIT_TRY(function, device.cached({"edit_distance_myers", layout.symbol_bytes, layout.lanes, layout.words,
+                                      layout.has_strips},
+                                     [&] { return build_myers(device.target(), layout); }));
+  return EditDistanceLaunch(shape, tuning, std::move(function));
+}
+
+std::size_t EditDistanceLaunch::workspace_bytes() const {
+  if (!tuning_.layout.has_strips) return 0;
+  return shape_.batch * 2 * ceil_div(text_width(shape_, tuning_.b_is_pattern), kStepColumns);
+}
+
+absl::Status EditDistanceLaunch::launch(const Stream& stream, const Strings& a, const Strings& b,
+                                        DevicePtr<s32> distance, Workspace workspace) const {
+  PTXKIT_RETURN_IF_ERROR(check_strings("a", a, shape_));
+  PTXKIT_RETURN_IF_ERROR(check_strings("b", b, shape_));
+  PTXKIT_RETURN_IF_ERROR(check_pointer("distance", distance, shape_.batch));
+  PTXKIT_RETURN_IF_ERROR(check_workspace(workspace, workspace_bytes()));
+  const StringPairs pairs{.patterns = tuning_.b_is_pattern ? b : a,
+                          .texts = tuning_.b_is_pattern ? a : b,
+                          .distance = distance,
+                          .edges = workspace.as<u8>(),
+                          .batch = static_cast<u64>(shape_.batch)};
+  return function_.launch(
+      {.grid = ceil_div(shape_.batch, kMyersBlock / tuning_.layout.lanes), .stream = stream}, pairs);
+}
+
+}  // namespace kernels
+
+absl::StatusOr<EditDistancePlan> EditDistancePlan::create(const Device& device,
+                                                          const EditDistanceShape& shape) {
+  PTXKIT_RETURN_IF_ERROR(kernels::check_shape(shape));
+  PTXKIT_TRY(launch,
+             kernels::EditDistanceLaunch::create(device, shape, kernels::tunings_for(device, shape).front()));
+  return EditDistancePlan(std::make_shared<const kernels::EditDistanceLaunch>(std::move(launch)));
+}
+
+std::size_t EditDistancePlan::workspace_bytes() const { return launch_->workspace_bytes(); }
+
+absl::Status EditDistancePlan::run(const Stream& stream, DevicePtr<const u8> a, DevicePtr<const u8> b,
+                                   DevicePtr<const s32> a_lengths, DevicePtr<const s32> b_lengths,
+                                   DevicePtr<s32> distance, Workspace workspace) const {
+  return launch_->run(stream, a, b, a_lengths, b_lengths, distance, workspace);
+}
+
+absl::Status EditDistancePlan::run(const Stream& stream, DevicePtr<const s32> a, DevicePtr<const s32> b,
+                                   DevicePtr<const s32> a_lengths, DevicePtr<const s32> b_lengths,
+                                   DevicePtr<s32> distance, Workspace workspace) const {
+  return launch_->run(stream, a, b, a_lengths, b_lengths, distance, workspace);
+}
+
+absl::Status edit_distance(const Stream& stream, const EditDistanceShape& shape, DevicePtr<const u8> a,
+                           DevicePtr<const u8> b, DevicePtr<const s32> a_lengths,
+                           DevicePtr<const s32> b_lengths, DevicePtr<s32> distance) {
+  return kernels::run_once(EditDistancePlan::create(stream.device(), shape), stream, a, b, a_lengths,
+                           b_lengths, distance);
+}
+
+absl::Status edit_distance(const Stream& stream, const EditDistanceShape& shape, DevicePtr<const s32> a,
+                           DevicePtr<const s32> b, DevicePtr<const s32> a_lengths,
+                           DevicePtr<const s32> b_lengths, DevicePtr<s32> distance) {
+  return kernels::run_once(EditDistancePlan::create(stream.device(), shape), stream, a, b, a_lengths,
+                           b_lengths, distance);
+}
+
+}  // namespace ptxkit

@@ -1,0 +1,69 @@
+#include <algorithm>
+#include <numeric>
+#include <utility>
+#include <vector>
+
+#include <ptxkit/ptxir/detail/text.h>
+
+#include "common/planning.h"
+#include "edit_distance/shapes.h"
+
+namespace ptxkit {
+namespace {
+
+// Fills the table row by row, and keeps one row.
+template <class Symbol>
+s32 levenshtein(std::span<const Symbol> a, std::span<const Symbol> b) {
+  std::vector<s64> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const Symbol symbol : a) {
+    s64 diagonal = row[0]++;
+    for (std::size_t j = 1; j <= b.size(); ++j) {
+      const s64 substitute = diagonal + (symbol == b[j - 1] ? 0 : 1);
+      diagonal = std::exchange(row[j], std::min({substitute, row[j] + 1, row[j - 1] + 1}));
+    }
+  }
+  return static_cast<s32>(row.back());
+}
+
+absl::Status check_lengths(std::string_view name, std::span<const s32> lengths, s64 batch, s64 width) {
+  if (lengths.empty()) return absl::OkStatus();
+  PTXKIT_RETURN_IF_ERROR(kernels::check_span(name, lengths, batch));
+  const auto bad = std::ranges::find_if(lengths, [&](s32 length) { return length < 0 || length > width; });
+  if (bad == lengths.end()) return absl::OkStatus();
+  return kernels::check_size(detail::concat(name, "[", bad - lengths.begin(), "]"), *bad, width);
+}
+
+template <class Symbol>
+absl::Status distances(const EditDistanceShape& shape, std::span<const Symbol> a, std::span<const Symbol> b,
+                       std::span<const s32> a_lengths, std::span<const s32> b_lengths,
+                       std::span<s32> distance) {
+  PTXKIT_RETURN_IF_ERROR(kernels::check_shape(shape));
+  PTXKIT_RETURN_IF_ERROR(kernels::check_symbol_type(shape, kTypeOf<Symbol>));
+  PTXKIT_RETURN_IF_ERROR(kernels::check_span("a", a, shape.batch * shape.a_width));
+  PTXKIT_RETURN_IF_ERROR(kernels::check_span("b", b, shape.batch * shape.b_width));
+  PTXKIT_RETURN_IF_ERROR(check_lengths("a_lengths", a_lengths, shape.batch, shape.a_width));
+  PTXKIT_RETURN_IF_ERROR(check_lengths("b_lengths", b_lengths, shape.batch, shape.b_width));
+  PTXKIT_RETURN_IF_ERROR(kernels::check_span("distance", distance, shape.batch));
+  for (s64 i = 0; i < shape.batch; ++i) {
+    distance[i] = levenshtein(a.subspan(i * shape.a_width, a_lengths.empty() ? shape.a_width : a_lengths[i]),
+                              b.subspan(i * shape.b_width, b_lengths.empty() ? shape.b_width : b_lengths[i]));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status edit_distance_reference(const EditDistanceShape& shape, std::span<const u8> a,
+                                     std::span<const u8> b, std::span<const s32> a_lengths,
+                                     std::span<const s32> b_lengths, std::span<s32> distance) {
+  return distances(shape, a, b, a_lengths, b_lengths, distance);
+}
+
+absl::Status edit_distance_reference(const EditDistanceShape& shape, std::span<const s32> a,
+                                     std::span<const s32> b, std::span<const s32> a_lengths,
+                                     std::span<const s32> b_lengths, std::span<s32> distance) {
+  return distances(shape, a, b, a_lengths, b_lengths, distance);
+}
+
+}  // namespace ptxkit
