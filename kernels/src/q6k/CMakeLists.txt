@@ -1,0 +1,1 @@
+ptxkit_add_family(kernels.cc plan.cc reference.cc)
