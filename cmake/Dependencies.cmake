@@ -2,30 +2,41 @@
 # The libraries need abseil alone.
 include(FetchContent)
 
-# ptxkit_require(<package> <one of its targets> <GitHub repository> <tag> [<option to turn off>...])
-macro(ptxkit_require package target repository tag)
+# ptxkit_require(<package> <one of its targets> <GitHub repository> <tag> [<variable>=<value>...])
+# The variables configure the package if it is fetched, and reach nothing else.
+function(ptxkit_require package target repository tag)
   if(NOT TARGET ${target})
     find_package(${package} CONFIG QUIET)
+    set(${package}_VERSION "${${package}_VERSION}" PARENT_SCOPE)
   endif()
-  if(NOT TARGET ${target})
-    message(STATUS "${package} is not installed: fetching ${repository} ${tag}")
-    foreach(ptxkit_option ${ARGN})
-      set(${ptxkit_option} OFF)
-    endforeach()
-    FetchContent_Declare(${package}
-      GIT_REPOSITORY https://github.com/${repository}.git GIT_TAG ${tag} GIT_SHALLOW ON)
-    FetchContent_MakeAvailable(${package})
+  if(TARGET ${target})
+    return()
   endif()
-endmacro()
 
-# These are plain variables: they reach what is fetched from here, and not a project that adds ptxkit.
-set(CMAKE_POLICY_DEFAULT_CMP0077 NEW)
-set(ABSL_PROPAGATE_CXX_STD ON)
-set(ABSL_USE_SYSTEM_INCLUDES ON)
-set(ABSL_ENABLE_INSTALL ${PTXKIT_INSTALL})
+  message(STATUS "${package} is not installed: fetching ${repository} ${tag}")
+  set(CMAKE_POLICY_DEFAULT_CMP0077 NEW)
+  set(CMAKE_CXX_STANDARD 20)
+  set(CMAKE_POSITION_INDEPENDENT_CODE ON)  # as ptxkit is, so that it can go into a shared library
+  foreach(setting IN LISTS ARGN)
+    string(REPLACE "=" ";" setting ${setting})
+    set(${setting})
+  endforeach()
+  FetchContent_Declare(${package}
+    GIT_REPOSITORY https://github.com/${repository}.git GIT_TAG ${tag} GIT_SHALLOW ON)
+  FetchContent_MakeAvailable(${package})
+  if(NOT PTXKIT_INSTALL)
+    FetchContent_GetProperties(${package} BINARY_DIR folder)
+    set_property(DIRECTORY "${folder}" PROPERTY EXCLUDE_FROM_ALL ON)
+  endif()
+endfunction()
 
 find_package(Threads REQUIRED)
-ptxkit_require(absl absl::status abseil/abseil-cpp 20240722.0)
+ptxkit_require(absl absl::status abseil/abseil-cpp 20240722.0
+  ABSL_PROPAGATE_CXX_STD=ON ABSL_USE_SYSTEM_INCLUDES=ON ABSL_ENABLE_INSTALL=${PTXKIT_INSTALL})
+if(absl_VERSION AND absl_VERSION VERSION_LESS 20220623)
+  message(FATAL_ERROR "ptxkit needs abseil 20220623 or later, but ${absl_DIR} has ${absl_VERSION}. "
+                      "With -DCMAKE_DISABLE_FIND_PACKAGE_absl=ON, it fetches a newer one.")
+endif()
 
 if(PTXKIT_BUILD_TOOLS)
   ptxkit_require(CLI11 CLI11::CLI11 CLIUtils/CLI11 v2.4.2)
@@ -36,5 +47,5 @@ if(PTXKIT_BUILD_TESTS)
 endif()
 if(PTXKIT_BUILD_BENCHMARKS)
   ptxkit_require(benchmark benchmark::benchmark_main google/benchmark v1.9.1
-    BENCHMARK_ENABLE_TESTING BENCHMARK_ENABLE_INSTALL BENCHMARK_ENABLE_WERROR)
+    BENCHMARK_ENABLE_TESTING=OFF BENCHMARK_ENABLE_INSTALL=OFF BENCHMARK_ENABLE_WERROR=OFF)
 endif()

@@ -4,6 +4,7 @@
 # Generates PTX at build time for each PTXKIT_EXPORT in the sources, and makes a library <name> that holds it.
 # Linking that gives "<name>.h", with a typed handle for each kernel. See docs/cmake.md.
 include_guard(GLOBAL)
+cmake_policy(VERSION 3.22)  # for this file, whatever the caller's project asks for
 
 function(ptxkit_add_kernels name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "NAMESPACE" "SOURCES;ARCHS;INCLUDES;LINK")

@@ -12,6 +12,10 @@ function(ptxkit_configure_target target)
     -Wall -Wextra -Wpedantic -Wno-missing-field-initializers
     $<$<BOOL:${PTXKIT_WERROR}>:-Werror>
     $<$<NOT:$<CONFIG:Debug>>:-O${arg_OPTIMIZE}>)
+  # A parent project's warnings, which its folders hand down, are meant for its own code.
+  if(NOT PROJECT_IS_TOP_LEVEL AND NOT PTXKIT_WERROR)
+    target_compile_options(${target} PRIVATE -w)
+  endif()
 endfunction()
 
 # ptxkit_add_library(<name> [OPTIMIZE <level>] SOURCES <file>... [LINK <target>...])
@@ -27,6 +31,12 @@ function(ptxkit_add_library name)
   target_compile_options(ptxkit_${name} PRIVATE -fno-semantic-interposition)
   target_link_libraries(ptxkit_${name} PUBLIC ${arg_LINK})
   ptxkit_configure_target(ptxkit_${name} OPTIMIZE ${arg_OPTIMIZE})
+  # A parent project builds only what it links, and sees the headers as it would see installed ones.
+  if(NOT PROJECT_IS_TOP_LEVEL)
+    set_target_properties(ptxkit_${name} PROPERTIES
+      EXCLUDE_FROM_ALL $<NOT:$<BOOL:${PTXKIT_INSTALL}>>
+      INTERFACE_SYSTEM_INCLUDE_DIRECTORIES $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+  endif()
   if(PTXKIT_INSTALL)
     install(TARGETS ptxkit_${name} EXPORT ptxkit-targets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
     install(DIRECTORY include/ TYPE INCLUDE)

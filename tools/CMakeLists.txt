@@ -23,5 +23,7 @@ set_source_files_properties(src/options.cc PROPERTIES COMPILE_DEFINITIONS PTXKIT
 ptxkit_configure_target(ptxkit OPTIMIZE 0)
 
 if(PTXKIT_INSTALL)
+  # It must still find an abseil that lies outside the system's folders.
+  set_target_properties(ptxkit PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
   install(TARGETS ptxkit)
 endif()
