@@ -3,9 +3,7 @@
 #include <utility>
 #include <vector>
 
-#include <ptxkit/ptxir/detail/text.h>
-
-#include "common/planning.h"
+#include "common/lengths.h"
 #include "edit_distance/shapes.h"
 
 namespace ptxkit {
@@ -26,14 +24,6 @@ s32 levenshtein(std::span<const Symbol> a, std::span<const Symbol> b) {
   return static_cast<s32>(row.back());
 }
 
-absl::Status check_lengths(std::string_view name, std::span<const s32> lengths, s64 batch, s64 width) {
-  if (lengths.empty()) return absl::OkStatus();
-  PTXKIT_RETURN_IF_ERROR(kernels::check_span(name, lengths, batch));
-  const auto bad = std::ranges::find_if(lengths, [&](s32 length) { return length < 0 || length > width; });
-  if (bad == lengths.end()) return absl::OkStatus();
-  return kernels::check_size(detail::concat(name, "[", bad - lengths.begin(), "]"), *bad, width);
-}
-
 template <class Symbol>
 absl::Status distances(const EditDistanceShape& shape, std::span<const Symbol> a, std::span<const Symbol> b,
                        std::span<const s32> a_lengths, std::span<const s32> b_lengths,
@@ -42,8 +32,8 @@ absl::Status distances(const EditDistanceShape& shape, std::span<const Symbol> a
   PTXKIT_RETURN_IF_ERROR(kernels::check_symbol_type(shape, kTypeOf<Symbol>));
   PTXKIT_RETURN_IF_ERROR(kernels::check_span("a", a, shape.batch * shape.a_width));
   PTXKIT_RETURN_IF_ERROR(kernels::check_span("b", b, shape.batch * shape.b_width));
-  PTXKIT_RETURN_IF_ERROR(check_lengths("a_lengths", a_lengths, shape.batch, shape.a_width));
-  PTXKIT_RETURN_IF_ERROR(check_lengths("b_lengths", b_lengths, shape.batch, shape.b_width));
+  PTXKIT_RETURN_IF_ERROR(kernels::check_lengths("a_lengths", a_lengths, shape.batch, shape.a_width));
+  PTXKIT_RETURN_IF_ERROR(kernels::check_lengths("b_lengths", b_lengths, shape.batch, shape.b_width));
   PTXKIT_RETURN_IF_ERROR(kernels::check_span("distance", distance, shape.batch));
   for (s64 i = 0; i < shape.batch; ++i) {
     distance[i] = levenshtein(a.subspan(i * shape.a_width, a_lengths.empty() ? shape.a_width : a_lengths[i]),

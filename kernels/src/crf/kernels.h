@@ -1,0 +1,36 @@
+// The kernels of the CRF family. Decoding uses those of HMMs too.
+#pragma once
+
+#include <ptxkit/builders.h>
+
+namespace ptxkit::kernels {
+
+// The scores at position `t`, with a thread for each: x is `cur`, and y is `prev`.
+void crf_features_kernel(KernelBuilder& k, Global<const f32> emit, Global<const f32> trans,
+                         Global<const f32> x_feat, Global<f32> score, Val<u32> t, Val<u32> n_labels,
+                         Val<u32> n_features);
+
+// A block computes the emissions of a tile of positions and labels, and a thread those of a few of each.
+struct EmissionTile {
+  static constexpr int kThreads = 128;
+  static constexpr int kPositionsPerThread = 4;
+
+  [[nodiscard]] int labels() const { return label_threads * labels_per_thread; }
+  [[nodiscard]] int position_threads() const { return kThreads / label_threads; }
+  [[nodiscard]] int positions() const { return position_threads() * kPositionsPerThread; }
+
+  int label_threads = 8;  // 4, 8 or 16
+  int labels_per_thread = 8;
+};
+
+// `(emit, x, emissions, positions, labels, features)`: `emissions[position, label] = emit[label] .
+// x[position]`. The grid's x counts tiles of positions, and its y tiles of labels.
+using EmissionKernel = Kernel<DevicePtr<const f32>, DevicePtr<const f32>, DevicePtr<f32>, u64, u32, u32>;
+absl::StatusOr<EmissionKernel> build_crf_emissions(EmissionTile tile, Target target);
+
+// `(emissions, trans, scores, count)`: adds the transitions, for `kPairScoresPerBlock` scores in each block.
+inline constexpr int kPairScoresPerBlock = 4096;
+using PairScoreKernel = Kernel<DevicePtr<const f32>, DevicePtr<const f32>, DevicePtr<f32>, u64>;
+absl::StatusOr<PairScoreKernel> build_crf_pair_scores(u32 labels, Target target);
+
+}  // namespace ptxkit::kernels

@@ -1,0 +1,87 @@
+// What the tuned kernels of a chain and their plan agree on: parameters, workspace and division of work.
+//
+// A chain is a sequence under a Markov model. `alpha[j]` is the score of its paths that are in state `j` now.
+// Each step takes the largest, the peak, out of all scores, and the peaks are summed apart, in `f64`.
+#pragma once
+
+#include <algorithm>
+
+#include <ptxkit/kernels/hmm.h>
+
+#include "common/sizes.h"
+
+namespace ptxkit::kernels {
+
+// How the paths that meet in a state are combined: in the forward algorithm, and in Viterbi's.
+enum class Paths : u8 { sum, best };
+
+// What all the transitions into a state have in common.
+struct ColumnSummary {
+  f32 top;    // the largest
+  u32 first;  // the possible ones come from `first` up to `end`
+  u32 end;
+};
+
+// The parameter of every kernel.
+struct ChainArgs {
+  DevicePtr<const f32> log_start;
+  DevicePtr<const f32> log_trans;
+  DevicePtr<const f32> log_emit;
+  DevicePtr<const s32> lengths;
+  DevicePtr<f32> score;
+  DevicePtr<s32> path;
+  u32 batch = 0;
+  u32 steps = 0;
+
+  DevicePtr<f32>
+      trellis;  // [batch, steps, pitch]: every alpha. Sums in tiles keep two steps, and others none.
+  DevicePtr<f32> incoming;  // [to, from]: `log_trans` transposed, then a row of zeros for the end of a path
+
+  // For tiles alone. The last three start as zeros.
+  DevicePtr<f32> weights;            // [column tile, padded states, 32]
+  DevicePtr<ColumnSummary> columns;  // [column tile, 32]
+  DevicePtr<u32> peaks;              // [batch, steps], as keys
+  DevicePtr<u64> finished;           // [batch tile]: how many of its tiles are done
+  DevicePtr<u64> tickets;            // how many tiles have been taken
+};
+
+// A team of threads follows one sequence. It is a whole block, or shares a block of one warp with others.
+struct TeamLayout {
+  [[nodiscard]] int states_per_thread() const { return std::max<int>(1, ceil_div(states, threads)); }
+  [[nodiscard]] int teams_per_block() const { return std::max(1, kWarpSize / threads); }
+
+  int states = 0;
+  int threads = kWarpSize;  // a power of two, or whole warps
+  int lookahead = 4;        // how many steps are fetched at once; 0 for rows too long to hold in registers
+};
+
+// Up to here, a team holds what it needs of a step in registers.
+inline constexpr int kMaxResidentStates = 128;
+
+// A block takes one step for a tile of sequences and target states. Each warp sums over its share of the
+// source states, in chunks, with its lanes as 4 groups of sequences by 8 groups of columns.
+struct TileLayout {
+  static constexpr int kRowGroups = 4;
+  static constexpr int kColumnGroups = 8;
+  static constexpr int kChunk = 16;
+  static constexpr int kChunkPitch = kChunk + 4;  // in shared memory, so that rows start in different banks
+
+  [[nodiscard]] int rows() const { return kRowGroups * rows_per_lane; }
+  [[nodiscard]] int columns() const { return kColumnGroups * columns_per_lane; }
+  [[nodiscard]] s64 column_tiles() const { return ceil_div(states, columns()); }
+  [[nodiscard]] s64 padded_states() const { return round_up(states, kChunk); }
+  [[nodiscard]] int pitch() const { return static_cast<int>(round_up(states, 4)); }
+
+  // A warp's shared memory holds a chunk of both operands, and in the end its totals.
+  [[nodiscard]] int floats_per_warp() const { return rows() * kChunkPitch + kChunk * kWarpSize; }
+  [[nodiscard]] s64 shared_bytes() const { return s64{sizeof(f32)} * warps * floats_per_warp(); }
+
+  int states = 0;
+  int rows_per_lane = 8;     // 2, 4 or 8
+  int columns_per_lane = 4;  // 1 to 4
+  int warps = 8;
+};
+
+inline constexpr int kHelperThreads = 256;  // in a block of the kernels that prepare and finish
+
+}  // namespace ptxkit::kernels
