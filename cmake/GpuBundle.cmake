@@ -1,6 +1,6 @@
 # The target `gpu_bundle_programs`, and gpu-bundle.txt, which lists them for scripts/gpu-bundle.sh as lines of
-# "<kind> <path>". They are the command, the benchmarks, the example that times itself, and each test that links
-# ptxkit_test_devices.
+# "<kind> <path>". They are those that use a GPU: the command, the benchmark of launches, the example that times
+# itself, and each test that links ptxkit_test_devices.
 
 function(ptxkit_bundle_programs_under folder)
   get_directory_property(targets DIRECTORY ${folder} BUILDSYSTEM_TARGETS)
@@ -12,7 +12,7 @@ function(ptxkit_bundle_programs_under folder)
       continue()
     elseif("ptxkit_test_devices" IN_LIST links)
       set(kind tests)
-    elseif(target MATCHES "_bench$|^matmul_example$")
+    elseif(target MATCHES "^(launch_bench|matmul_example)$")
       set(kind bench)
     elseif(target STREQUAL "ptxkit" OR output_name STREQUAL "ptxkit")
       set(kind libexec)

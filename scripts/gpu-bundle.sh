@@ -24,7 +24,7 @@ while read -r kind program; do
 done <"$build/gpu-bundle.txt"
 
 (cd "$root/tests" && find . -type d -name data -prune -exec cp -r --parents -t "$bundle/data" {} +)
-find "$root/bench" -maxdepth 1 \( -name '*.py' -o -name '*.sh' \) -exec cp -t "$bundle/bench" {} +
+cp "$root"/bench/peers*.py "$bundle/bench"
 install "$root/scripts/bundle/run.sh" "$bundle/"
 install "$root/scripts/bundle/ptxkit.sh" "$bundle/bin/ptxkit"
 

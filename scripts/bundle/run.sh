@@ -1,31 +1,59 @@
 #!/usr/bin/env bash
-# Runs the GPU bundle: the device tests side by side, then the benchmarks one at a time.
-#
-#   run.sh [all|tests|bench] [RESULTS_FOLDER]
-#
-# Each step's output goes to RESULTS_FOLDER/<step>.log, by default under ./results. A missing GPU is a
-# failure, unless PTXKIT_DEVICE chooses otherwise. A step is stopped after PTXKIT_STEP_SECONDS (240).
+usage='usage: run.sh [all|tests|bench|peers] [RESULTS_FOLDER [OP...]] [--sweep]
+
+  tests     the device tests and "ptxkit check", side by side
+  bench     "ptxkit bench" for each operation in turn, then the cost of a launch and the matmul example
+  peers     "ptxkit bench", then PyTorch, torch.compile, Triton and JAX on the same cases
+  all       all three; the default
+  OP...     only these operations
+  --sweep   also times every launch plan
+
+Each step is a process of its own, so one fault spoils no other. It writes RESULTS_FOLDER/<step>.log, by default
+under ./results, and is stopped after PTXKIT_STEP_SECONDS (240). A missing GPU is a failure, unless
+PTXKIT_DEVICE chooses otherwise.'
 set -uo pipefail
 shopt -s nullglob
 
-what=${1:-all}
-if [[ ! $what =~ ^(all|tests|bench)$ ]]; then
-  echo "usage: $0 [all|tests|bench] [RESULTS_FOLDER]" >&2
-  exit 2
-fi
-bundle=$(cd "$(dirname "$0")" && pwd)
-mkdir -p "${2:-results}" && cd "${2:-results}" && : >summary.txt || exit 2
+words=()
+bench_options=()
+for argument; do
+  case $argument in
+    -h | --help) echo "$usage" && exit ;;
+    --sweep) bench_options+=("$argument") ;;
+    -*) echo "$usage" >&2 && exit 2 ;;
+    *) words+=("$argument") ;;
+  esac
+done
+what=${words[0]:-all}
+results=${words[1]:-results}
+chosen=("${words[@]:2}")
+[[ $what =~ ^(all|tests|bench|peers)$ ]] || { echo "$usage" >&2 && exit 2; }
 
+bundle=$(cd "$(dirname "$0")" && pwd)
 export PATH=$bundle/bin:$PATH
 export PTXKIT_DEVICE=${PTXKIT_DEVICE:-cuda}
 export PTXKIT_TEST_DATA=$bundle/data
 carried=(env "LD_LIBRARY_PATH=$bundle/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}")
 
-# step NAME COMMAND...
+mapfile -t operations < <(ptxkit list | sed -En '1,/^Kernels/s/^  (\w+): .*/\1/p')
+((${#operations[@]} > 0)) || { echo "the bundle's ptxkit does not run on this host" >&2 && exit 1; }
+for operation in "${chosen[@]}"; do
+  if [[ " ${operations[*]} " != *" $operation "* ]]; then
+    echo "there is no operation '$operation'; there are: ${operations[*]}" >&2
+    exit 2
+  fi
+done
+is_whole=$((${#chosen[@]} == 0))
+((is_whole)) || operations=("${chosen[@]}")
+mkdir -p "$results" && cd "$results" && : >summary.txt || exit 2
+
+# step NAME COMMAND...: all output goes to NAME.log, unless `output` names a file for standard output.
 step() {
   local name=$1 start=$SECONDS verdict=passed
   shift
-  timeout "${PTXKIT_STEP_SECONDS:-240}" "$@" >"$name.log" 2>&1
+  : >"$name.log"
+  : >"${output:-$name.log}"
+  timeout --foreground --kill-after=5 "${PTXKIT_STEP_SECONDS:-240}" "$@" >>"${output:-$name.log}" 2>>"$name.log"
   case $? in
     0) ;;
     124) verdict=TIMEOUT ;;
@@ -34,33 +62,50 @@ step() {
   printf '%-8s %-28s %4d s\n' "$verdict" "$name" $((SECONDS - start)) | tee -a summary.txt
 }
 
+step_beside_others() {
+  while (($(jobs -pr | wc -l) >= $(nproc))); do wait -n; done
+  step "$@" &
+}
+
 run_tests() {
-  step check ptxkit check &
-  step runtime_fault "${carried[@]}" "$bundle/tests/runtime_test" '[fault]' &
-  for program in "$bundle"/tests/*; do
-    while (($(jobs -pr | wc -l) >= $(nproc))); do wait -n; done
-    step "${program##*/}" "${carried[@]}" "$program" &
-  done
+  if ((is_whole)); then
+    for program in "$bundle"/tests/*; do step_beside_others "${program##*/}" "${carried[@]}" "$program"; done
+    step_beside_others runtime_fault "${carried[@]}" "$bundle/tests/runtime_test" '[fault]'
+  fi
+  for operation in "${operations[@]}"; do step_beside_others "check_$operation" ptxkit check "$operation"; done
   wait
 }
 
-run_benchmarks() {
-  step bench ptxkit bench && cat bench.log
-  for program in "$bundle"/bench/*_{bench,example}; do
-    step "${program##*/}" "${carried[@]}" "$program"
+time_operations() {
+  for operation in "${operations[@]}"; do
+    output=bench_$operation.json step "bench_$operation" ptxkit bench "$operation" --json "${bench_options[@]}"
+    cat "bench_$operation.log"
   done
-  if [[ -f $bundle/bench/peers.py ]]; then step peers python3 "$bundle/bench/peers.py" && cat peers.log; fi
+}
+
+time_programs() {
+  for program in "$bundle"/bench/*_{bench,example}; do
+    step "${program##*/}" "${carried[@]}" "$program" && cat "${program##*/}.log"
+  done
+}
+
+time_peers() {
+  local reports=("${operations[@]/#/bench_}")
+  output=peers.txt step peers python3 "$bundle/bench/peers.py" "${reports[@]/%/.json}"
+  cat peers.txt
 }
 
 ptxkit devices | tee devices.log
-[[ $what == bench ]] || run_tests
-[[ $what == tests ]] || run_benchmarks
+if [[ $what == @(all|tests) ]]; then run_tests; fi
+if [[ $what != tests ]]; then time_operations; fi
+if [[ $what == @(all|bench) ]] && ((is_whole)); then time_programs; fi
+if [[ $what == @(all|peers) ]]; then time_peers; fi
 
 mapfile -t failures < <(awk '$1 != "passed" { print $2 }' summary.txt)
 for name in "${failures[@]}"; do
   printf '\n--- the end of %s.log\n' "$name"
   tail -n 25 "$name.log"
 done
-printf '\n%s\n%d of %d steps failed. The logs are in %s.\n' "$(sort summary.txt)" "${#failures[@]}" \
-  "$(wc -l <summary.txt)" "$PWD"
+printf '\n%s\n%d of %d steps failed, in %d s. The logs are in %s.\n' "$(sort summary.txt)" "${#failures[@]}" \
+  "$(wc -l <summary.txt)" "$SECONDS" "$PWD"
 ((${#failures[@]} == 0))

@@ -1,0 +1,100 @@
+"""PyTorch as a peer, eager and compiled. Runs are replayed from a CUDA graph, so launching costs nothing."""
+
+import functools
+import itertools
+import time
+from collections.abc import Callable, Sequence
+
+import torch
+from peers_cases import Array, Case, Peer, Way, median_of_samples, runs_per_sample
+
+ELEMENTS = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
+
+
+def kalman_batched(x: Array, p: Array, a: Array, q: Array) -> Sequence[Array]:
+    return x @ a.T, a @ (p @ a.T) + q
+
+
+def kalman_kronecker(x: Array, p: Array, a: Array, q: Array) -> Sequence[Array]:
+    """n^4 operations for each filter, but as one large product, which wins while n is small."""
+    return x @ a.T, torch.addmm(q.flatten(), p.flatten(1), torch.kron(a, a).T).view_as(p)
+
+
+def ways_of(case: Case) -> dict[str, Way]:
+    match case.operation:
+        case "topk":
+            return {"topk": lambda x: torch.topk(x, case.sizes["k"])}
+        case "argmax":
+            return {"argmax": lambda x: [x.argmax(-1)]}
+        case "q6k_gemv":
+            return {"mv in f16": lambda w, x: [torch.mv(w, x)]}
+        case "kalman_predict" if case.sizes["n"] <= 16:
+            return {"batched products": kalman_batched, "Kronecker product": kalman_kronecker}
+        case "kalman_predict":
+            return {"batched products": kalman_batched}
+    function = torch.nn.functional.softmin if case.operation == "softmin" else getattr(torch, case.operation)
+    return {case.operation: lambda x: [function(x, dim=-1)]}
+
+
+def sample_on_gpu(run: Callable[[], object], count: int) -> list[float]:
+    """All are queued, behind one more, before the first is read: the GPU never waits for the host."""
+    events = [torch.cuda.Event(enable_timing=True) for _ in range(count + 1)]
+    for event in events:
+        run()
+        event.record()
+    torch.cuda.synchronize()
+    return [start.elapsed_time(end) / 1e3 for start, end in itertools.pairwise(events)]
+
+
+def sample_on_cpu(run: Callable[[], object], count: int) -> list[float]:
+    marks = []
+    for _ in range(count + 1):
+        run()
+        marks.append(time.perf_counter())
+    return [end - start for start, end in itertools.pairwise(marks)]
+
+
+class TorchPeer(Peer):
+    def make_inputs(self) -> list[Array]:
+        element, device = ELEMENTS[self.case.element], "cuda" if self.case.on_gpu else "cpu"
+        return [torch.randn(spec.shape, dtype=element, device=device) for spec in self.case.inputs()]
+
+    def compile(self, way: Way) -> None:
+        way(*self.make_inputs())
+        if self.case.on_gpu:
+            torch.cuda.synchronize()
+            torch.cuda.empty_cache()
+
+    def make_copies(self) -> list[list[Array]]:
+        torch.manual_seed(1)
+        count = self.case.copies(torch.cuda.get_device_properties(0).L2_cache_size) if self.case.on_gpu else 2
+        return [self.make_inputs() for _ in range(count)]
+
+    def to_host(self, array: Array) -> Array:
+        return array.cpu().double().numpy()
+
+    def seconds_of(self, way: Way, copies: Sequence[Sequence[Array]]) -> float:
+        sample = sample_on_gpu if self.case.on_gpu else sample_on_cpu
+        runs = runs_per_sample(sample(lambda: way(*copies[0]), 1)[0], len(copies))
+        outputs = {}  # kept, so that they take turns in memory as the inputs do
+
+        def run_all() -> None:
+            for turn in range(runs):
+                outputs[turn % len(copies)] = way(*copies[turn % len(copies)])
+
+        if not self.case.on_gpu:
+            return median_of_samples(functools.partial(sample, run_all)) / runs
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            run_all()
+        return median_of_samples(functools.partial(sample, graph.replay)) / runs
+
+
+def eager(case: Case) -> Peer:
+    return TorchPeer(case, ways_of(case))
+
+
+def compiled(case: Case) -> Peer:
+    torch.compiler.config.recompile_limit = 256  # every case is another shape of one function
+    ways = {name: torch.compile(way, dynamic=False, fullgraph=True) for name, way in ways_of(case).items()}
+    return TorchPeer(case, ways)
