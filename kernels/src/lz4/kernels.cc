@@ -23,6 +23,25 @@ constexpr int kFirstProbe = 3;
 constexpr int kProbeRoom = kProbeBytes + lz4::kLastLiterals;
 static_assert(kProbeRoom >= lz4::kLastMatchRoom);
 
+// Bytes that start anywhere, and are read in aligned words.
+class Input {
+ public:
+  explicit Input(const Global<const u8>& bytes)
+      : bytes_(bytes.read_only()), skew_(cast<u32>(bytes.bits()) % 4), words_((bytes_ - skew_).as<u32>()) {}
+
+  Val<u8> byte(const Val<u32>& position) const { return bytes_[position]; }
+
+  // The 3 bytes before them and the 4 after must be readable.
+  Tile<Val<u32>> words(const Val<u32>& position, int count, Access access = {}) const {
+    return load_unaligned(words_, skew_ + position, count, access);
+  }
+
+ private:
+  Global<const u8> bytes_;
+  Val<u32> skew_;
+  Global<const u32> words_;
+};
+
 // Sequences
 
 // How many bytes a length takes beyond its half of the token.
@@ -123,13 +142,13 @@ class BlockCompressor {
   [[nodiscard]] Probe look_up() const {
     const Val position = window_ + lane_;
     const Val probed = min(position, size_ - kProbeRoom);
-    const Tile words = load_unaligned(in_ + probed, kProbeWords, {.prefetch_bytes = 256});
+    const Tile words = in_.words(probed, kProbeWords, {.prefetch_bytes = 256});
     const Val hash = words[0] * 0x9e3779b1U >> (32 - hash_bits_);
     const Val known = cast<u32>(table_[hash]);
     const Val peers = match_any(hash);
     const Val earlier = peers & k_.lanes_below();
     const Val source = select(earlier != 0, min(window_ + bfind(earlier), probed), known);
-    const Val length = agreeing_bytes(words, load_unaligned(in_ + source, kProbeWords));
+    const Val length = agreeing_bytes(words, in_.words(source, kProbeWords));
     return {position, words[0], hash,
             peers,    source,   select(source < probed && probed == position, length, 0)};
   }
@@ -164,8 +183,8 @@ class BlockCompressor {
     Var length = k_.var<u32>(kProbeBytes);
     k_.loop([&] {
       const Val i = min(length + lane_, longest);
-      const Val here = in_[start + i];
-      const Val there = in_[source + i];
+      const Val here = in_.byte(start + i);
+      const Val there = in_.byte(source + i);
       const Val stops = ballot(here != there || i == longest);
       length += first_lane(stops);
       k_.break_if(stops != 0);
@@ -208,7 +227,7 @@ class BlockCompressor {
   // Those from the anchor up to `end`.
   void copy_literals(const Val<u32>& end, const Val<u32>& shift) const {
     k_.for_(anchor_ + lane_, end, {.step = kWarpSize, .unroll = 1},
-            [&](Val<u32> i) { out_[i + shift] = in_[i]; });
+            [&](Val<u32> i) { out_[i + shift] = in_.byte(i); });
   }
 
   // Writes the last sequence, unless the block would be no smaller for it.
@@ -226,7 +245,7 @@ class BlockCompressor {
 
   KernelBuilder& k_;
   int hash_bits_;
-  Global<const u8> in_;
+  Input in_;
   Val<u32> size_;
   Global<u8> out_;
   Val<u32> lane_;
@@ -266,15 +285,15 @@ void place_blocks(KernelBuilder& k, Global<const u32> sizes, Val<u32> blocks, Gl
 constexpr int kGatherThreads = 256;
 
 // The thread block copies between any two addresses: in words aligned to `to`, but for the bytes at each end,
-// which `load_unaligned` needs to spare.
-void copy_bytes(KernelBuilder& k, const Global<u8>& to, const Global<const u8>& from, const Val<u32>& count) {
+// which `Input::words` needs to spare.
+void copy_bytes(KernelBuilder& k, const Global<u8>& to, const Input& from, const Val<u32>& count) {
   const Val thread = k.thread_id().x;
   const Val head = min(8 - cast<u32>(to.bits()) % 4, count);
   const Val tail = head + (max(count - head, 4) - 4) / 4 * 4;
-  k.if_(thread < head, [&] { to[thread] = from[thread]; });
+  k.if_(thread < head, [&] { to[thread] = from.byte(thread); });
   k.for_(head + 4 * thread, tail, {.step = 4 * kGatherThreads, .unroll = 4},
-         [&](Val<u32> i) { store((to + i).as<u32>(), load_unaligned(from + i, 1)[0]); });
-  k.if_(tail + thread < count, [&] { to[tail + thread] = from[tail + thread]; });
+         [&](Val<u32> i) { store((to + i).as<u32>(), from.words(i, 1)[0]); });
+  k.if_(tail + thread < count, [&] { to[tail + thread] = from.byte(tail + thread); });
 }
 
 void gather_blocks(KernelBuilder& k, Global<const u8> data, Global<const u8> slots, Global<const u32> sizes,
@@ -288,7 +307,7 @@ void gather_blocks(KernelBuilder& k, Global<const u8> data, Global<const u8> slo
   const Global compressed = slots + mul_wide(block, kLz4SlotBytes);
   const Global from = select(size >= kStoredFlag, original, compressed);
   k.if_(k.thread_id().x == 0, [&] { write_word(to, size); });
-  copy_bytes(k, to + kSizeBytes, from.read_only(), size & ~kStoredFlag);
+  copy_bytes(k, to + kSizeBytes, Input(from), size & ~kStoredFlag);
 }
 
 }  // namespace
@@ -302,7 +321,7 @@ absl::StatusOr<Lz4CompressKernel> build_lz4_compress(int hash_bits, Target targe
     const Val first = mul_wide(block, kBlockBytes);
     const Val size = cast<u32>(min(n - first, kBlockBytes));
     const Global slot = slots + mul_wide(block, kLz4SlotBytes);
-    const Val size_word = BlockCompressor(k, hash_bits, data.read_only() + first, size, slot).compress();
+    const Val size_word = BlockCompressor(k, hash_bits, data + first, size, slot).compress();
     store_if(k.lane_id() == 0, sizes + block, size_word);
   };
   return build("lz4_compress", kernel, target);

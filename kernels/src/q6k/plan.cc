@@ -22,7 +22,7 @@ constexpr s64 kMaxRows = s64{1} << 35;
 constexpr s64 kMaxColumns = s64{1} << 39;
 
 // With fewer rows to a thread block, loading x costs more than they do.
-constexpr s64 kLeastRows = 4;
+constexpr s64 kLeastRows = 8;
 
 // As few warps as take the strips of a row in as few turns as `most` would.
 int warps_for(const Q6kGemvShape& shape, int most) {
@@ -54,8 +54,8 @@ Q6kLayout Q6kPlanner::choose(Target target, const Q6kGemvShape& shape) {
 
 std::vector<Q6kLayout> Q6kPlanner::candidates(Target target, const Q6kGemvShape& shape) {
   std::vector<Q6kLayout> layouts;
-  for (const int most_rows : {8, 32}) {
-    for (const int stages : {2, 3, 4, 6}) {
+  for (const int most_rows : {8, 16, 32}) {
+    for (const int stages : {2, 3, 4, 6, 8}) {
       if (target.sm >= 80 || stages == 2) layouts.push_back({warps_for(shape, 8), stages, most_rows});
     }
   }
