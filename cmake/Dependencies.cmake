@@ -44,6 +44,22 @@ if(PTXKIT_BUILD_TOOLS)
 endif()
 if(PTXKIT_BUILD_TESTS)
   ptxkit_require(Catch2 Catch2::Catch2 catchorg/Catch2 v2.13.10)
+
+  # The oracle for lz4_compress. Distributions ship it without a CMake package.
+  add_library(ptxkit_lz4 INTERFACE)
+  find_path(LZ4_INCLUDE_DIR lz4frame.h)
+  find_library(LZ4_LIBRARY lz4)
+  if(LZ4_INCLUDE_DIR AND LZ4_LIBRARY)
+    target_include_directories(ptxkit_lz4 SYSTEM INTERFACE ${LZ4_INCLUDE_DIR})
+    target_link_libraries(ptxkit_lz4 INTERFACE ${LZ4_LIBRARY})
+  else()
+    message(STATUS "lz4 is not installed: fetching lz4/lz4 v1.10.0")
+    set(LZ4_BUILD_CLI OFF)
+    FetchContent_Declare(lz4
+      GIT_REPOSITORY https://github.com/lz4/lz4.git GIT_TAG v1.10.0 GIT_SHALLOW ON SOURCE_SUBDIR build/cmake)
+    FetchContent_MakeAvailable(lz4)
+    target_link_libraries(ptxkit_lz4 INTERFACE lz4_static)
+  endif()
 endif()
 if(PTXKIT_BUILD_BENCHMARKS)
   ptxkit_require(benchmark benchmark::benchmark_main google/benchmark v1.9.1
