@@ -33,6 +33,10 @@ target_link_libraries(ptxkit_test_driver PRIVATE ptxkit::runtime ptxkit::sim)
 target_link_options(ptxkit_test_driver PRIVATE LINKER:--exclude-libs,ALL)
 ptxkit_configure_target(ptxkit_test_driver OPTIMIZE 0)
 
+add_library(ptxkit_test_cudart STATIC cuda/test_cudart.cc)
+target_link_libraries(ptxkit_test_cudart PRIVATE ptxkit_test_driver)
+ptxkit_configure_target(ptxkit_test_cudart OPTIMIZE 0)
+
 ptxkit_add_test(cuda_backend SOURCES cuda/backend_test.cc cuda/declarations_test.cc
   LINK ptxkit::runtime ptxkit_test_driver)
 target_include_directories(cuda_backend_test PRIVATE ${PROJECT_SOURCE_DIR}/runtime/src)
