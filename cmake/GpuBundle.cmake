@@ -1,6 +1,6 @@
 # The target `gpu_bundle_programs`, and gpu-bundle.txt, which lists them for scripts/gpu-bundle.sh as lines of
-# "<kind> <path>". They are those that use a GPU: the command, the benchmark of launches, the example that times
-# itself, and each test that links ptxkit_test_devices.
+# "<kind> <path>". They are those that use a GPU: the command, the benchmark of launches, the examples that do a
+# whole job, and each test that links ptxkit_test_devices.
 
 function(ptxkit_bundle_programs_under folder)
   get_directory_property(targets DIRECTORY ${folder} BUILDSYSTEM_TARGETS)
@@ -14,6 +14,8 @@ function(ptxkit_bundle_programs_under folder)
       set(kind tests)
     elseif(target MATCHES "^(launch_bench|matmul_example)$")
       set(kind bench)
+    elseif("example_support" IN_LIST links OR target STREQUAL "cuda_runtime_example")
+      set(kind tests)
     elseif(target STREQUAL "ptxkit" OR output_name STREQUAL "ptxkit")
       set(kind libexec)
     else()

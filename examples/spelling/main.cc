@@ -22,7 +22,7 @@ using namespace ptxkit;
 
 namespace {
 
-constexpr s64 kSuggestions = 3;
+constexpr s64 kSuggestions = 5;
 constexpr std::size_t kMaxLetters = 100;
 
 constexpr char kSampleWords[] =
