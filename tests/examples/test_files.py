@@ -5,14 +5,13 @@ import os
 import random
 import subprocess
 from collections.abc import Callable
-from pathlib import Path
 
 import pytest
 
 
 def run(example: str, contents: bytes, *words: str, status: int = 0) -> str:
     """Gives the example a file, and returns its output, or its message if it should fail."""
-    program = Path(os.environ["PTXKIT_EXAMPLES"]) / f"{example}_example"
+    program = os.environ[f"{example.upper()}_EXAMPLE"]
     done = subprocess.run([program, "/dev/stdin", *words], input=contents, capture_output=True, timeout=300)
     assert done.returncode == status, done.stderr
     return (done.stderr if status else done.stdout).decode()
