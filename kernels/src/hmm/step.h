@@ -109,9 +109,9 @@ class Semiring {
     k.if_(total < kSmallestSafeSum && column.first < column.end && peak > kLowestPeak, [&] {
       const auto term = [&](Val<u32> i) { return (alpha[i] - peak) + transitions.from(i); };
       Var top = k.var(kLowestPeak);
-      k.for_(column.first, column.end, {.unroll = 4}, [&](Val<u32> i) { top = max(top, term(i)); });
+      k.for_(column.first, column.end, {.unroll = 1}, [&](Val<u32> i) { top = max(top, term(i)); });
       Var sum = k.var(0.0f);
-      k.for_(column.first, column.end, {.unroll = 4}, [&](Val<u32> i) { sum += lift(term(i), top); });
+      k.for_(column.first, column.end, {.unroll = 1}, [&](Val<u32> i) { sum += lift(term(i), top); });
       score = lower(sum, top) + top;
     });
     return score;
