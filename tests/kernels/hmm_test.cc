@@ -175,6 +175,15 @@ TEST_CASE("a chain survives on a state far behind", "[hmm]") {
   CHECK(got.paths == std::vector{last, last, last, last, -1, -1, -1, -1});
 }
 
+TEST_CASE("the forward algorithm sums many terms that all underflow", "[hmm]") {
+  PTXKIT_ON_EACH_DEVICE(device);
+  const s64 states = GENERATE(11, 65, 129);
+  Arrays inputs = sample_case("hmm_forward", concat("B=1 T=2 S=", states));
+  inputs.at("log_start").set(0, 150);  // far ahead of the others, and leads nowhere
+  std::ranges::fill(inputs.at("log_trans").as<f32>().first(states), -kInfinity);
+  CHECK(std::isfinite(check_operation(device, "hmm_forward", inputs).at("log_likelihood").get(0)));
+}
+
 TEST_CASE("Viterbi gives ties to the lowest state", "[hmm]") {
   PTXKIT_ON_EACH_DEVICE(device);
   Model model(1, 4, PTXKIT_EACH_METHOD);

@@ -107,11 +107,18 @@ class Semiring {
     KernelBuilder& k = total.builder();
     Var score = k.var(lower(total, peak) + column.top);
     k.if_(total < kSmallestSafeSum && column.first < column.end && peak > kLowestPeak, [&] {
-      const auto term = [&](Val<u32> i) { return (alpha[i] - peak) + transitions.from(i); };
       Var top = k.var(kLowestPeak);
-      k.for_(column.first, column.end, {.unroll = 1}, [&](Val<u32> i) { top = max(top, term(i)); });
       Var sum = k.var(0.0f);
-      k.for_(column.first, column.end, {.unroll = 1}, [&](Val<u32> i) { sum += lift(term(i), top); });
+      k.for_(column.first, column.end, {.step = kTermsAtOnce, .unroll = 1}, [&](Val<u32> first) {
+        const Tile terms(kTermsAtOnce, [&](int i) {
+          const Val before = load_if(first + i < column.end, alpha + first + i, kImpossible);
+          return (before - peak) + transitions.from(first + i);
+        });
+        const Val new_top = max(top, terms.reduce(Max{}));
+        const Val added = terms.map([&](Val<f32> term) { return lift(term, new_top); }).reduce(Sum{});
+        sum = fma(sum, lift(top, new_top), added);
+        top = new_top;
+      });
       score = lower(sum, top) + top;
     });
     return score;
@@ -125,6 +132,7 @@ class Semiring {
  private:
   // 2^16 terms that each lose 2^-126 are below the rounding error of this.
   static constexpr f32 kSmallestSafeSum = 0x1p-84F;
+  static constexpr int kTermsAtOnce = 4;
 
   bool is_sum_;
 };
