@@ -13,3 +13,5 @@ ptxkit_add_benchmark(launch SOURCES launch_bench.cc LINK ptxkit::runtime)
 target_include_directories(launch_bench PRIVATE ${PROJECT_SOURCE_DIR}/runtime/src)
 
 ptxkit_add_benchmark(simulator SOURCES simulator_bench.cc LINK ptxkit::sim)
+
+ptxkit_add_benchmark(ssm SOURCES ssm_bench.cc LINK ptxkit::kernels)

@@ -5,8 +5,10 @@
 #include <ptxkit/kernels/edit_distance.h>
 #include <ptxkit/kernels/hmm.h>
 #include <ptxkit/kernels/ising.h>
+#include <ptxkit/kernels/kalman.h>
 #include <ptxkit/kernels/lz4.h>
 #include <ptxkit/kernels/q6k.h>
 #include <ptxkit/kernels/selection.h>
 #include <ptxkit/kernels/softmax.h>
+#include <ptxkit/kernels/ssm.h>
 #include <ptxkit/kernels/workspace.h>

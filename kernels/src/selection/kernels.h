@@ -27,7 +27,7 @@ struct Selection {
   u64 rows = 0;
   u32 n = 0;
   u32 k = 0;
-  u32 groups = 0;  // they start at the 16-byte boundary before the row, so the last may be empty
+  u32 groups = 0;  // they start at the 16-byte boundary before the row, and the last few may be empty
   u32 run = 0;     // for `merge_runs`
 };
 

@@ -107,7 +107,8 @@ absl::Status SelectionSteps::add(absl::StatusOr<Function<Selection>> function, s
 
 absl::Status SelectionSteps::add_group_maxima(const Device& device, int group) {
   if (group == 0) return absl::OkStatus();
-  groups_ = ceil_div(shape_.n + kSelectionVector - 1, group);
+  constexpr int kSectorGroups = 8;  // so that each row's maxima start on a sector of 32 bytes
+  groups_ = round_up(ceil_div(shape_.n + kSelectionVector - 1, group), kSectorGroups);
   maxima_ = layout_.add<u32>(shape_.rows * groups_);
   return add(
       device.cached({"group_maxima", group}, [&] { return build_group_maxima(device.target(), group); }),

@@ -1,0 +1,58 @@
+// The prediction step of many Kalman filters that share a model: `x <- A x` and `P <- A P A^T + Q`.
+//
+//   return kalman_predict(stream, {.batch = 100000, .n = 6}, x, p, a, q, x, p);  // in place
+//
+// The lower triangle of the new `P` is computed, and mirrored, so that it is symmetric bit for bit.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+
+#include <ptxkit/kernels/workspace.h>
+#include <ptxkit/runtime.h>
+
+namespace ptxkit {
+
+namespace kernels {
+struct KalmanPlanner;
+}
+
+// The arrays are `x[batch, n]`, `p[batch, n, n]`, `a[n, n]` and `q[n, n]`. `x_out` may be `x`, and `p_out`
+// may be `p`; otherwise the outputs overlap nothing.
+struct KalmanPredictShape {
+  s64 batch = 1;
+  s64 n = 0;
+};
+
+class KalmanPredictPlan {
+ public:
+  [[nodiscard]] static absl::StatusOr<KalmanPredictPlan> create(const Device& device,
+                                                                const KalmanPredictShape& shape);
+
+  [[nodiscard]] std::size_t workspace_bytes() const;
+
+  // Neither allocates nor synchronises.
+  absl::Status run(const Stream& stream, DevicePtr<const f32> x, DevicePtr<const f32> p,
+                   DevicePtr<const f32> a, DevicePtr<const f32> q, DevicePtr<f32> x_out, DevicePtr<f32> p_out,
+                   Workspace workspace) const;
+
+ private:
+  struct Kernels;
+  friend kernels::KalmanPlanner;
+  explicit KalmanPredictPlan(std::shared_ptr<const Kernels> loaded) : kernels_(std::move(loaded)) {}
+
+  std::shared_ptr<const Kernels> kernels_;
+};
+
+// Plans, runs and waits.
+absl::Status kalman_predict(const Stream& stream, const KalmanPredictShape& shape, DevicePtr<const f32> x,
+                            DevicePtr<const f32> p, DevicePtr<const f32> a, DevicePtr<const f32> q,
+                            DevicePtr<f32> x_out, DevicePtr<f32> p_out);
+
+// The formula in `double`.
+absl::Status kalman_predict_reference(const KalmanPredictShape& shape, std::span<const f32> x,
+                                      std::span<const f32> p, std::span<const f32> a, std::span<const f32> q,
+                                      std::span<f32> x_out, std::span<f32> p_out);
+
+}  // namespace ptxkit

@@ -1,0 +1,60 @@
+// The scan of a diagonal state-space model: from `h = 0`, each step sets `h[i] = a[i] h[i] + b[i,t] x[t]` and
+// gives `y[t] = sum of c[i] h[i]`, for `|a| <= 1`.
+//
+//   return ssm_scan(stream, {.batch = 8, .states = 16, .steps = 4096}, a, b, c, x, y);
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+
+#include <ptxkit/kernels/workspace.h>
+#include <ptxkit/runtime.h>
+
+namespace ptxkit {
+
+namespace kernels {
+struct SsmPlanner;
+}
+
+// The arrays are `a[batch, states]`, `b[batch, states, steps]`, `c[batch, states]`, `x[batch, steps]` and
+// `y[batch, steps]`. `y` overlaps none of the others.
+struct SsmScanShape {
+  s64 batch = 1;
+  s64 states = 0;
+  s64 steps = 0;
+};
+
+class SsmScanPlan {
+ public:
+  [[nodiscard]] static absl::StatusOr<SsmScanPlan> create(const Device& device, const SsmScanShape& shape);
+
+  [[nodiscard]] std::size_t workspace_bytes() const;
+
+  // Neither allocates nor synchronises.
+  absl::Status run(const Stream& stream, DevicePtr<const f32> a, DevicePtr<const f32> b,
+                   DevicePtr<const f32> c, DevicePtr<const f32> x, DevicePtr<f32> y,
+                   Workspace workspace) const;
+
+ private:
+  struct Kernels;
+  friend kernels::SsmPlanner;
+  explicit SsmScanPlan(std::shared_ptr<const Kernels> loaded) : kernels_(std::move(loaded)) {}
+
+  std::shared_ptr<const Kernels> kernels_;
+};
+
+// Plans, runs and waits.
+absl::Status ssm_scan(const Stream& stream, const SsmScanShape& shape, DevicePtr<const f32> a,
+                      DevicePtr<const f32> b, DevicePtr<const f32> c, DevicePtr<const f32> x,
+                      DevicePtr<f32> y);
+
+// On the calling thread, in `f32`, with AVX2 where the processor has it.
+absl::Status ssm_scan_cpu(const SsmScanShape& shape, std::span<const f32> a, std::span<const f32> b,
+                          std::span<const f32> c, std::span<const f32> x, std::span<f32> y);
+
+// The formula in `double`.
+absl::Status ssm_scan_reference(const SsmScanShape& shape, std::span<const f32> a, std::span<const f32> b,
+                                std::span<const f32> c, std::span<const f32> x, std::span<f32> y);
+
+}  // namespace ptxkit

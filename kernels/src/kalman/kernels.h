@@ -1,0 +1,53 @@
+// The kernels of the Kalman prediction. The tuned ones take `M` to `A M^T` twice, which makes `A P A^T` of
+// `P` from dot products of rows alone.
+#pragma once
+
+#include <ptxkit/builders.h>
+
+namespace ptxkit::kernels {
+
+// One filter, and a thread for each row. The outputs overlap nothing.
+void kalman_predict_kernel(KernelBuilder& k, Global<const f32> x, Global<f32> x_pred, Global<const f32> a,
+                           Global<const f32> p, Global<f32> p_pred, Global<const f32> q, Val<u32> n);
+
+struct KalmanArgs {
+  DevicePtr<const f32> x, p, a, q;
+  DevicePtr<f32> x_out, p_out;
+  u64 batch = 0;
+};
+
+inline constexpr int kKalmanMostStagedRows = 32;
+
+// How a block holds whole filters in shared memory, and shares them out. A thread takes a band of one's rows.
+struct KalmanStaging {
+  [[nodiscard]] int band() const { return n <= 2 ? n : 4; }
+  [[nodiscard]] int bands() const { return (n + band() - 1) / band(); }
+  [[nodiscard]] int pitch() const { return bands() * band(); }  // of a row; there are as many rows
+  [[nodiscard]] int threads() const { return filters * bands(); }
+
+  // The floats of a filter's `P` and `x`: an odd number of vectors, so that filters start in different banks.
+  [[nodiscard]] int slot() const { return ((pitch() + 1) * bands() | 1) * band(); }
+
+  int n = 1;
+  int filters = 1;  // of a block
+};
+
+// A block for every `staging.filters` filters. It moves `x` and `P` in vectors of `width`, which divides `n`.
+absl::StatusOr<Kernel<KalmanArgs>> build_kalman_staged(Target target, KalmanStaging staging, int width);
+
+// For each item, `out = left right^T`, where `left` and `out` are `rows` by `n`, and `right` is `n` by `n`.
+struct KalmanProductArgs {
+  DevicePtr<const f32> left;   // the same for all items
+  DevicePtr<const f32> right;  // one for each item
+  DevicePtr<const f32> q;      // only for `is_symmetric`
+  DevicePtr<f32> out;
+  u32 rows = 0;
+  u32 n = 0;
+};
+
+inline constexpr int kKalmanTile = 64;
+
+// A block for each tile of each item. If `is_symmetric`, it adds `q` to the lower triangle, and mirrors that.
+absl::StatusOr<Kernel<KalmanProductArgs>> build_kalman_product(Target target, bool is_symmetric);
+
+}  // namespace ptxkit::kernels

@@ -1,0 +1,152 @@
+#include "kalman/plan.h"
+
+#include <limits>
+#include <numeric>
+
+#include "common/planning.h"
+#include "kalman/shape.h"
+
+namespace ptxkit {
+namespace kernels {
+namespace {
+
+// One launch, whose blocks hold whole filters.
+struct Staged {
+  static absl::StatusOr<Staged> load(const Device& device, KalmanStaging staging) {
+    const auto load_width = [&](int vector) {
+      return device.cached({"kalman_staged", staging.n, staging.filters, vector},
+                           [&] { return build_kalman_staged(device.target(), staging, vector); });
+    };
+    const int widest = std::gcd(staging.n, 4);
+    PTXKIT_TRY(in_vectors, load_width(widest));
+    PTXKIT_TRY(in_floats, load_width(1));
+    return Staged{staging.filters, widest, in_vectors, in_floats};
+  }
+
+  absl::Status run(const Stream& stream, const KalmanArgs& args) const {
+    const u64 addresses = args.x.address() | args.p.address() | args.x_out.address() | args.p_out.address();
+    const auto& function = addresses % (width * sizeof(f32)) == 0 ? aligned : unaligned;
+    return function.launch({.grid = ceil_div(static_cast<s64>(args.batch), filters), .stream = stream}, args);
+  }
+
+  int filters;  // of a block
+  int width;    // of the accesses of `aligned`
+  Function<KalmanArgs> aligned, unaligned;
+};
+
+// Three matrix products, for filters that are too large for a block.
+struct Tiled {
+  static absl::StatusOr<Tiled> load(const Device& device, const KalmanPredictShape& shape,
+                                    WorkspaceLayout& layout) {
+    const auto load_product = [&](bool is_symmetric) {
+      return device.cached({"kalman_product", is_symmetric},
+                           [&] { return build_kalman_product(device.target(), is_symmetric); });
+    };
+    PTXKIT_RETURN_IF_ERROR(check_size("batch", shape.batch, std::numeric_limits<s32>::max()));
+    PTXKIT_TRY(product, load_product(false));
+    PTXKIT_TRY(symmetric_product, load_product(true));
+    const s64 rows = shape.batch * shape.n;
+    return Tiled{static_cast<u32>(shape.n), product, symmetric_product, layout.add<f32>(rows * shape.n),
+                 layout.add<f32>(rows)};
+  }
+
+  absl::Status run(const Stream& stream, const KalmanArgs& args, Workspace workspace) const {
+    const auto multiply = [&](const Function<KalmanProductArgs>& function, s64 items,
+                              const KalmanProductArgs& product) {
+      const s64 tiles = ceil_div(product.rows, kKalmanTile) * ceil_div(n, kKalmanTile);
+      return function.launch({.grid = items * tiles, .stream = stream}, product);
+    };
+    const auto batch = static_cast<u32>(args.batch);
+    const DevicePtr<f32> half_done = a_pt.in(workspace);
+    PTXKIT_RETURN_IF_ERROR(
+        multiply(general, batch, {.left = args.a, .right = args.p, .out = half_done, .rows = n, .n = n}));
+    PTXKIT_RETURN_IF_ERROR(
+        multiply(symmetric, batch,
+                 {.left = args.a, .right = half_done, .q = args.q, .out = args.p_out, .rows = n, .n = n}));
+
+    // All the states are the rows of one matrix. They pass through the workspace, since `x_out` may be `x`.
+    const DevicePtr<f32> states = new_x.in(workspace);
+    PTXKIT_RETURN_IF_ERROR(
+        multiply(general, 1, {.left = args.x, .right = args.a, .out = states, .rows = batch, .n = n}));
+    return stream.copy(args.x_out, states, args.batch * n);
+  }
+
+  u32 n;
+  Function<KalmanProductArgs> general, symmetric;
+  WorkspacePart<f32> a_pt, new_x;
+};
+
+}  // namespace
+}  // namespace kernels
+
+struct KalmanPredictPlan::Kernels {
+  KalmanPredictShape shape;
+  kernels::WorkspaceLayout workspace;
+  std::optional<kernels::Staged> staged;  // an empty shape has neither
+  std::optional<kernels::Tiled> tiled;
+};
+
+kernels::KalmanStaging kernels::KalmanPlanner::choose_staging(int n) {
+  constexpr int kMostThreads = 128;
+  constexpr int kMostFloats = 9 * 1024;  // so that blocks share an SM, and one loads while another computes
+  KalmanStaging staging{.n = n, .filters = kMostThreads};
+  while (staging.threads() > kMostThreads || staging.filters * staging.slot() > kMostFloats) {
+    staging.filters /= 2;
+  }
+  return staging;
+}
+
+absl::StatusOr<KalmanPredictPlan> kernels::KalmanPlanner::create(const Device& device,
+                                                                 const KalmanPredictShape& shape,
+                                                                 std::optional<int> filters_per_block) {
+  PTXKIT_RETURN_IF_ERROR(check_kalman_shape(shape));
+  auto plan = std::make_shared<KalmanPredictPlan::Kernels>();
+  plan->shape = shape;
+  if (shape.batch * shape.n == 0) return KalmanPredictPlan(plan);
+
+  if (shape.n > kKalmanMostStagedRows) {
+    PTXKIT_TRY(tiled, Tiled::load(device, shape, plan->workspace));
+    plan->tiled = tiled;
+  } else {
+    KalmanStaging staging = choose_staging(static_cast<int>(shape.n));
+    staging.filters = filters_per_block.value_or(staging.filters);
+    PTXKIT_TRY(staged, Staged::load(device, staging));
+    plan->staged = staged;
+  }
+  return KalmanPredictPlan(plan);
+}
+
+absl::StatusOr<KalmanPredictPlan> KalmanPredictPlan::create(const Device& device,
+                                                            const KalmanPredictShape& shape) {
+  return kernels::KalmanPlanner::create(device, shape, std::nullopt);
+}
+
+std::size_t KalmanPredictPlan::workspace_bytes() const { return kernels_->workspace.bytes(); }
+
+absl::Status KalmanPredictPlan::run(const Stream& stream, DevicePtr<const f32> x, DevicePtr<const f32> p,
+                                    DevicePtr<const f32> a, DevicePtr<const f32> q, DevicePtr<f32> x_out,
+                                    DevicePtr<f32> p_out, Workspace workspace) const {
+  using kernels::check_pointer;
+  const Kernels& plan = *kernels_;
+  const auto [batch, n] = plan.shape;
+  PTXKIT_RETURN_IF_ERROR(check_pointer("x", x, batch * n));
+  PTXKIT_RETURN_IF_ERROR(check_pointer("p", p, batch * n * n));
+  PTXKIT_RETURN_IF_ERROR(check_pointer("a", a, n * n));
+  PTXKIT_RETURN_IF_ERROR(check_pointer("q", q, n * n));
+  PTXKIT_RETURN_IF_ERROR(check_pointer("x_out", x_out, batch * n));
+  PTXKIT_RETURN_IF_ERROR(check_pointer("p_out", p_out, batch * n * n));
+  PTXKIT_RETURN_IF_ERROR(kernels::check_workspace(workspace, workspace_bytes()));
+  const kernels::KalmanArgs args{x, p, a, q, x_out, p_out, static_cast<u64>(batch)};
+  if (plan.staged) return plan.staged->run(stream, args);
+  if (plan.tiled) return plan.tiled->run(stream, args, workspace);
+  return absl::OkStatus();
+}
+
+absl::Status kalman_predict(const Stream& stream, const KalmanPredictShape& shape, DevicePtr<const f32> x,
+                            DevicePtr<const f32> p, DevicePtr<const f32> a, DevicePtr<const f32> q,
+                            DevicePtr<f32> x_out, DevicePtr<f32> p_out) {
+  return kernels::run_once(KalmanPredictPlan::create(stream.device(), shape), stream, x, p, a, q, x_out,
+                           p_out);
+}
+
+}  // namespace ptxkit

@@ -1,0 +1,48 @@
+// The kernels of the SSM scan.
+//
+// A warp scans one segment of one scan, from a state of zero. Where scans are cut into several segments, two
+// more kernels follow: one carries the states from segment to segment, and one adds to each output what is
+// left of the state that its segment should have started from. Since `a` is constant in time, neither reads
+// `b` again.
+#pragma once
+
+#include <ptxkit/builders.h>
+
+namespace ptxkit::kernels {
+
+// A block of 32 threads for each scan.
+void ssm_scan_kernel(KernelBuilder& k, Global<const f32> a_bar, Global<const f32> b_bar, Global<const f32> c,
+                     Global<const f32> x, Global<f32> output, Val<u32> state_dim, Val<u32> seq_len);
+
+struct SsmArgs {
+  DevicePtr<const f32> a, b, c, x;
+  DevicePtr<f32> y;
+  DevicePtr<f32>
+      boundaries;  // [batch, states, segments - 1]: the state at the end of each segment but the last
+  u64 steps = 0;
+  u32 states = 0;
+  u32 segment_steps = 0;
+  u32 segments = 0;
+};
+
+inline constexpr int kSsmLaneSteps = 4;  // consecutive steps of a chunk that one lane takes
+inline constexpr int kSsmChunkSteps = kWarpSize * kSsmLaneSteps;
+inline constexpr int kSsmWarpsPerSm = 32;  // what the registers of the segment kernel leave room for
+
+// What a warp loads of `b` before it computes.
+struct SsmTile {
+  int states = 1;
+  int chunks = 1;  // a segment that another follows is a whole number of tiles
+};
+
+// The grid is (batch, segments). If `is_aligned`, every row of `b`, `x` and `y` is aligned to 16 bytes.
+absl::StatusOr<Kernel<SsmArgs>> build_ssm_segments(Target target, SsmTile tile, bool is_aligned);
+
+// Turns each boundary from the state of its segment alone into that of the whole scan. The grid is
+// batch * states, and `threads` are whole warps.
+absl::StatusOr<Kernel<SsmArgs>> build_ssm_carry(Target target, int threads);
+
+// The grid is (segment_steps / span, segments - 1, batch). `span` is a multiple of `kSsmChunkSteps`.
+absl::StatusOr<Kernel<SsmArgs>> build_ssm_correction(Target target, int span);
+
+}  // namespace ptxkit::kernels

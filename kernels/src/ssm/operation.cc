@@ -1,0 +1,81 @@
+#include "registry/operation.h"
+
+#include <ptxkit/ptxir/detail/text.h>
+
+#include "ssm/plan.h"
+
+namespace ptxkit::registry {
+namespace {
+
+using detail::concat;
+
+SsmScanShape shape_of(const Problem& p) {
+  return {.batch = p.size("B"), .states = p.size("N"), .steps = p.size("T")};
+}
+
+constexpr auto kRun = [](const SsmScanPlan& plan, const Stream& stream, const DeviceArrays& arrays) {
+  return plan.run(stream, arrays.in<f32>("a"), arrays.in<f32>("b"), arrays.in<f32>("c"), arrays.in<f32>("x"),
+                  arrays.out<f32>("y"), arrays.workspace);
+};
+
+auto build_plain(Target target) { return build("ssm_scan_kernel", kernels::ssm_scan_kernel, target); }
+
+absl::StatusOr<Planned> plan_plain(const Device& device, const Problem& problem) {
+  const SsmScanShape shape = shape_of(problem);
+  if (shape.steps > 1 << 18) return absl::UnimplementedError("one warp would take seconds");
+  PTXKIT_TRY(function, device.cached({"ssm_scan_kernel"}, [&] { return build_plain(device.target()); }));
+  return Planned{.run = [function, shape](const Stream& stream, const DeviceArrays& arrays) {
+    return function.launch({.grid = shape.batch, .stream = stream}, arrays.in<f32>("a"), arrays.in<f32>("b"),
+                           arrays.in<f32>("c"), arrays.in<f32>("x"), arrays.out<f32>("y"), shape.states,
+                           shape.steps);
+  }};
+}
+
+std::vector<Variant> variants(const Device& device, const Problem& problem) {
+  std::vector<Variant> all;
+  const auto add = [&](std::string name, kernels::SsmTuning tuning) {
+    all.push_back({std::move(name), [tuning](const Device& on, const Problem& p) {
+                     return planned(kernels::SsmPlanner::create(on, shape_of(p), tuning), kRun);
+                   }});
+  };
+  for (const kernels::SsmTile tile : {kernels::SsmTile{2, 1}, {8, 1}, {2, 2}, {4, 2}, {1, 4}, {2, 4}}) {
+    add(concat("tile ", tile.states, "x", tile.chunks), {.tile = tile});
+  }
+  for (const int warps : {16, 64, 128}) {
+    const s64 segments = s64{device.properties().sm_count} * warps / std::max<s64>(problem.size("B"), 1);
+    if (segments > 1) add(concat(warps, " warps an SM"), {.segments = segments});
+  }
+  return all;
+}
+
+}  // namespace
+
+Family ssm_family() {
+  const Operation scan = {
+      .name = "ssm_scan",
+      .summary = "the scan of a diagonal state-space model",
+      .inputs = {{.name = "a", .shape = "[B],N", .sample = uniform(-0.5, 0.999)},
+                 {.name = "b", .shape = "[B],N,T"},
+                 {.name = "c", .shape = "[B],N"},
+                 {.name = "x", .shape = "[B],T"}},
+      .outputs = {{.name = "y", .shape = "[B],T", .tolerance = {.relative = 0, .of_largest = 1e-5}}},
+      .reference =
+          [](const Problem& p, const HostArrays& arrays) {
+            return ssm_scan_reference(shape_of(p), arrays.in<f32>("a"), arrays.in<f32>("b"),
+                                      arrays.in<f32>("c"), arrays.in<f32>("x"), arrays.out<f32>("y"));
+          },
+      .plan = [](const Device& device,
+                 const Problem& p) { return planned(SsmScanPlan::create(device, shape_of(p)), kRun); },
+      .check_cases = {"B=2 N=0 T=5", "B=3 N=16 T=512", "B=2 N=70 T=130", "B=2 N=5 T=3001"},
+      .bench_cases = {"B=4096 N=16 T=4096", "B=1 N=64 T=4194304", "B=256 N=16 T=2048", "B=4096 N=16 T=4095"},
+      .items = "B",
+      .baseline = {.plan = plan_plain},
+      .variants = variants,
+  };
+  return {.operations = {scan},
+          .kernels = {{"ssm_scan_kernel", "plain: a block of 32 threads for each scan", build_plain},
+                      {"ssm_segments", "tuned: a warp scans a segment of aligned rows, 4 states at a time",
+                       [](Target target) { return kernels::build_ssm_segments(target, {4, 1}, true); }}}};
+}
+
+}  // namespace ptxkit::registry

@@ -1,0 +1,159 @@
+#include <cmath>
+#include <limits>
+
+#include <ptxkit/ptxir/detail/text.h>
+#include <ptxkit/sim.h>
+
+#include "ssm/plan.h"
+#include "support/devices.h"
+#include "support/operations.h"
+#include "support/resources.h"
+
+namespace ptxkit::testing {
+namespace {
+
+using kernels::SsmPlanner;
+
+std::string case_of(const SsmScanShape& shape) {
+  return detail::concat("B=", shape.batch, " N=", shape.states, " T=", shape.steps);
+}
+
+std::vector<f32> outputs_of(const Device& device, const Arrays& inputs) {
+  const Arrays outputs = check_operation(device, "ssm_scan", inputs);
+  const std::span<const f32> y = outputs.at("y").as<f32>();
+  return {y.begin(), y.end()};
+}
+
+// `scan` is one of the two versions for the host.
+Array on_host(decltype(ssm_scan_cpu)& scan, const SsmScanShape& shape, const Arrays& inputs) {
+  const auto in = [&](const char* name) { return inputs.at(name).as<f32>(); };
+  Array y = inputs.at("x");
+  REQUIRE_OK(scan(shape, in("a"), in("b"), in("c"), in("x"), y.as<f32>()));
+  return y;
+}
+
+TEST_CASE("ssm_scan matches its reference on both sides of every switch", "[ssm]") {
+  PTXKIT_ON_EACH_DEVICE(device);
+  for (const s64 states : {0, 1, 2, 3, 4, 7, 33, 64, 65, 130}) {
+    check_case(device, "ssm_scan", case_of({2, states, 132}));
+    check_case(device, "ssm_scan", case_of({1, states, 1031}));
+  }
+  for (const s64 steps : {0, 1, 4, 127, 128, 129, 512, 513, 516, 128 * 512, 128 * 512 + 1}) {
+    check_case(device, "ssm_scan", case_of({1, 2, steps}));
+  }
+  for (const s64 batch : {0, 66000}) check_case(device, "ssm_scan", case_of({batch, 1, 2}));
+}
+
+TEST_CASE("every tile and cut of ssm_scan, and the plain kernel, gives the same", "[ssm]") {
+  PTXKIT_ON_EACH_SCHEDULE(device);
+  check_alternatives(device, "ssm_scan", case_of({2, 37, 1100}));
+}
+
+TEST_CASE("ssm_scan stays accurate where states last through many segments", "[ssm]") {
+  PTXKIT_ON_EACH_DEVICE(device);
+  const registry::Operation& scan = *value_of(registry::find_operation("ssm_scan"));
+  Arrays inputs = sample_case("ssm_scan", case_of({1, 6, 30001}));
+  inputs["a"] = Array::of<f32>({1, 6}, {1, -1, 0.99999f, -0.9999f, 0.999f, 0});
+  const s64 segments = GENERATE(1, 2, 10, 30, 59);
+  const auto plan = [&](const Device& on, const registry::Problem& /*problem*/) {
+    return registry::planned(
+        SsmPlanner::create(on, {1, 6, 30001}, {.segments = segments}),
+        [](const SsmScanPlan& cut, const Stream& stream, const registry::DeviceArrays& d) {
+          return cut.run(stream, d.in<f32>("a"), d.in<f32>("b"), d.in<f32>("c"), d.in<f32>("x"),
+                         d.out<f32>("y"), d.workspace);
+        });
+  };
+  CAPTURE(segments);
+  check_problem(device, scan, value_of(bind_inputs(scan, inputs, {})), inputs, plan);
+}
+
+TEST_CASE("ssm_scan is linear in x", "[ssm]") {
+  PTXKIT_ON_EACH_DEVICE(device);
+  const std::string text = case_of({2, 9, 1500});
+  const Arrays first = sample_case("ssm_scan", text);
+  Arrays second = first;
+  second["x"] = sample_case("ssm_scan", text, 2).at("x");
+  Arrays mixed = first;
+  for (s64 i = 0; i < mixed["x"].size(); ++i)
+    mixed["x"].set(i, 2 * first.at("x").get(i) - 3 * second["x"].get(i));
+
+  std::vector<f32> wanted = outputs_of(device, first);
+  const std::vector<f32> other = outputs_of(device, second);
+  for (std::size_t i = 0; i < wanted.size(); ++i) wanted[i] = 2 * wanted[i] - 3 * other[i];
+  REQUIRE_OK(registry::compare_arrays("y", Array::of<f32>({3000}, outputs_of(device, mixed)),
+                                      Array::of<f32>({3000}, wanted), {.of_largest = 1e-5}));
+}
+
+TEST_CASE("ssm_scan is causal: a NaN changes no earlier bit, and all that follows", "[ssm]") {
+  PTXKIT_ON_EACH_DEVICE(device);
+  constexpr SsmScanShape kShape{1, 5, 1500};
+  const Arrays clean = sample_case("ssm_scan", case_of(kShape));
+  const std::vector<f32> before = outputs_of(device, clean);
+  const auto is_nan = [](f32 value) { return std::isnan(value); };
+  for (const s64 t : {0, 3, 127, 128, 511, 512, 1026, 1499}) {
+    CAPTURE(t);
+    Arrays spoilt = clean;
+    (t % 2 == 0 ? spoilt["x"] : spoilt["b"]).set(t, std::numeric_limits<f64>::quiet_NaN());
+    const std::vector<f32> after = outputs_of(device, spoilt);
+    CHECK(std::equal(before.begin(), before.begin() + t, after.begin()));
+    CHECK(std::all_of(after.begin() + t, after.end(), is_nan));
+    CHECK(std::ranges::count_if(on_host(ssm_scan_cpu, kShape, spoilt).as<f32>(), is_nan) == kShape.steps - t);
+  }
+}
+
+TEST_CASE("ssm_scan_cpu equals the reference", "[ssm]") {
+  for (const s64 states : {0, 1, 7, 8, 9, 70}) {
+    for (const s64 steps : {0, 1, 31, 32, 33, 5003}) {
+      const SsmScanShape shape{3, states, steps};
+      INFO(case_of(shape));
+      const Arrays inputs = sample_case("ssm_scan", case_of(shape));
+      REQUIRE_OK(registry::compare_arrays("y", on_host(ssm_scan_cpu, shape, inputs),
+                                          on_host(ssm_scan_reference, shape, inputs),
+                                          {.relative = 0, .of_largest = 1e-5}));
+    }
+  }
+}
+
+TEST_CASE("ssm_scan reaches past 2^31 elements", "[ssm]") {
+  PTXKIT_ON_EACH_DEVICE(device);
+  if (device.properties().is_simulator) return;  // it would need 9 GB and minutes
+  const SsmScanShape shape = GENERATE(SsmScanShape{1 << 15, 16, 4100}, SsmScanShape{1, 16, (1 << 27) + 4100});
+  const s64 outputs = shape.batch * shape.steps;
+  const Stream stream = device.default_stream();
+  const auto b = value_of(device.allocate<f32>(outputs * shape.states));
+  const auto y = value_of(device.allocate<f32>(outputs));
+  REQUIRE_OK(stream.fill(b.ptr(), 0.5f, b.size()));
+  REQUIRE_OK(stream.fill(b.ptr() + (b.size() - 1), 100.5f, 1));
+  REQUIRE_OK(ssm_scan(stream, shape, b, b, b, b, y));
+  std::vector<f32> last(2);
+  REQUIRE_OK(stream.download(last, y.ptr() + (outputs - 2)));
+  CHECK(std::abs(last[0] - 4) < 1e-4);  // each state settles at 1/2
+  CHECK(std::abs(last[1] - 29) < 1e-4);
+}
+
+TEST_CASE("ssm_scan names what is wrong with a call", "[ssm]") {
+  const Device device = value_of(simulator());
+  CHECK_THAT(error_of(SsmScanPlan::create(device, {.states = 1, .steps = -1})), Mentions("steps"));
+  CHECK_THAT(error_of(SsmScanPlan::create(device, {1 << 30, 1 << 30, 1 << 30})), Mentions("too large"));
+  CHECK_THAT(error_of(ssm_scan(device.default_stream(), {1, 1, 1}, {}, {}, {}, {}, {})),
+             Mentions("a is null"));
+  std::vector<f32> two(2);
+  CHECK_THAT(error_of(ssm_scan_cpu({1, 2, 2}, two, two, two, two, two)), Mentions("b has 2 elements"));
+}
+
+TEST_CASE("ssm kernels assemble with no spills and no stack", "[ssm]") {
+  if (!has_tool("ptxas")) return;
+  const Target target{GENERATE(75, 120)};
+  check_no_spills(value_of(build("ssm_scan_kernel", kernels::ssm_scan_kernel, target)), target);
+  for (const s64 states : {1, 2, 4}) {
+    for (const bool is_aligned : {false, true}) {
+      check_no_spills(
+          value_of(kernels::build_ssm_segments(target, SsmPlanner::choose_tile(states), is_aligned)), target);
+    }
+  }
+  check_no_spills(value_of(kernels::build_ssm_carry(target, 512)), target);
+  check_no_spills(value_of(kernels::build_ssm_correction(target, 1024)), target);
+}
+
+}  // namespace
+}  // namespace ptxkit::testing
