@@ -154,5 +154,82 @@ TEST_CASE("st.async hands values to another block, and signals its mbarrier") {
   CHECK(outcome.results == table(128, [](u32 i) { return i ^ 32; }));
 }
 
+// Each block waits for `bytes` from the other one of its pair, which `send` delivers. There %r2 is the
+// address of the thread's word of `outbox`, and %r3 and %r4 are those of the other's `inbox` and mbarrier.
+Words reduced_into_inbox(const Device& device, int bytes, const std::string& send) {
+  return run(device, {.body = concat(R"(
+    .shared .align 16 .b32 inbox[32], outbox[32]; .shared .b64 full;
+    mov.u32 %r5, inbox; mad.lo.u32 %r5, %t, 4, %r5; st.shared.u32 [%r5], 1000;
+    mov.u32 %r2, outbox; mad.lo.u32 %r2, %t, 4, %r2; st.shared.u32 [%r2], %i;
+    setp.eq.u32 %p0, %t, 0; @%p0 mbarrier.init.shared.b64 [full], 1; fence.proxy.async;)",
+                                     kNextRank, kClusterSync,
+                                     "@%p0 mbarrier.arrive.expect_tx.shared.b64 _, [full], ", bytes, R"(;
+    mov.u32 %r3, inbox; mapa.shared::cluster.u32 %r3, %r3, %r0;
+    mov.u32 %r4, full; mapa.shared::cluster.u32 %r4, %r4, %r0;)",
+                                     send, R"(
+    WAIT: mbarrier.try_wait.parity.acquire.cluster.shared.b64 %p1, [full], 0; @!%p1 bra WAIT;
+    ld.shared.u32 %v, [%r5];)",
+                                     kClusterSync),
+                      .blocks = 2,
+                      .cluster = 2})
+      .results;
+}
+
+TEST_CASE("red.async and bulk reductions update another block's shared memory") {
+  PTXKIT_ON_EACH_HOPPER(device);
+  CHECK(reduced_into_inbox(device, 128,
+                           "red.async.relaxed.cluster.shared::cluster.mbarrier::complete_tx::bytes.add.u32 "
+                           "[%r3], %i, [%r4];") == table(64, [](u32 i) {
+          return 1000 + (i == 0 ? 1520 : i == 32 ? 496 : 0);
+        }));
+  CHECK(
+      reduced_into_inbox(device, 64,
+                         "@%p0 cp.reduce.async.bulk.shared::cluster.shared::cta.mbarrier::complete_tx::bytes"
+                         ".xor.b32 [%r3], [%r2], 64, [%r4];") ==
+      table(64, [](u32 i) { return i % 32 < 16 ? 1000 ^ i ^ 32 : 1000; }));
+}
+
+TEST_CASE("bulk reductions from several blocks add up in global memory") {
+  PTXKIT_ON_EACH_HOPPER(device);
+  const Outcome outcome = run(device, {.body = R"(
+    .shared .align 16 .b32 part[32];
+    mov.u32 %r0, part; mad.lo.u32 %r0, %t, 4, %r0; st.shared.u32 [%r0], %i; fence.proxy.async; bar.sync 0;
+    setp.eq.u32 %p0, %t, 0;
+    @%p0 cp.reduce.async.bulk.global.shared::cta.bulk_group.add.u32 [%data], [part], 128;
+    cp.async.bulk.commit_group; cp.async.bulk.wait_group 0;)",
+                                       .blocks = 3,
+                                       .data = Words(32, 7)});
+  CHECK(outcome.data == table(32, [](u32 t) { return 7 + 3 * t + 96; }));
+}
+
+TEST_CASE("threads that drop out of an mbarrier are not waited for again") {
+  PTXKIT_ON_EACH_HOPPER(device);
+  const Outcome outcome = run(device, {.body = R"(
+    .shared .b32 word; .shared .b64 meeting;
+    setp.eq.u32 %p0, %t, 0; @%p0 mbarrier.init.shared.b64 [meeting], 64; bar.sync 0;
+    setp.lt.u32 %p1, %t, 40; @%p1 bra STAY;
+    setp.eq.u32 %p2, %t, 63; @%p2 st.shared.u32 [word], 5; mbarrier.arrive_drop.shared.b64 _, [meeting]; bra END;
+    STAY: mov.u32 %r0, 0;
+    ROUND: mbarrier.arrive.shared.b64 %rd0, [meeting];
+    WAIT: mbarrier.test_wait.shared.b64 %p2, [meeting], %rd0; @!%p2 bra WAIT;
+    ld.shared.u32 %r1, [word]; add.u32 %v, %v, %r1; add.u32 %r0, %r0, 1; setp.lt.u32 %p2, %r0, 3; @%p2 bra ROUND;
+    END:)",
+                                       .threads = 64});
+  CHECK(outcome.results == table(64, [](u32 t) { return t < 40 ? 15 : 0; }));
+}
+
+TEST_CASE("an arrival tells how many were pending, and an invalidated mbarrier starts afresh") {
+  PTXKIT_ON_EACH_HOPPER(device);
+  const Outcome outcome = run(device, {.body = R"(
+    .shared .b64 meeting;
+    mbarrier.init.shared.b64 [meeting], 9; mbarrier.arrive.noComplete.shared.b64 %rd0, [meeting], 2;
+    mbarrier.arrive.noComplete.shared.b64 %rd0, [meeting], 3; mbarrier.pending_count.b64 %r0, %rd0;
+    mbarrier.inval.shared.b64 [meeting]; mbarrier.init.shared.b64 [meeting], 4;
+    mbarrier.arrive.noComplete.shared.b64 %rd0, [meeting], 1; mbarrier.pending_count.b64 %r1, %rd0;
+    mad.lo.u32 %v, %r0, 10, %r1;)",
+                                       .threads = 1});
+  CHECK(outcome.results == Words{74});
+}
+
 }  // namespace
 }  // namespace ptxkit::testing
