@@ -174,7 +174,8 @@ TEST_CASE("edit distance kernels assemble with no spills and no stack", "[edit_d
   if (!has_tool("ptxas")) return;
   const Target target{GENERATE(75, 120)};
   check_no_spills(value_of(build("edit_dist_kernel", kernels::edit_dist_kernel, target)), target);
-  const kernels::MyersLayout largest[] = {{1, 1, 8, false}, {1, 32, 8, true}, {4, 32, 4, true}};
+  const kernels::MyersLayout largest[] = {
+      {1, 1, 8, false}, {1, 32, 8, true}, {1, 32, 6, true, true}, {4, 32, 4, true}};
   for (const kernels::MyersLayout& layout : largest)
     check_no_spills(value_of(build_myers(target, layout)), target);
 }

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <bit>
+#include <functional>
 #include <utility>
+#include <vector>
 
 namespace ptxkit::kernels {
 namespace {
@@ -34,15 +36,13 @@ class String {
   // Starts to load `count` symbols from `first` on. Both are multiples of 4; `first` may have wrapped below
   // 0.
   [[nodiscard]] Words fetch(Val<u32> first, int count) const {
-    const bool is_bytes = symbol_bytes_ == 1;
-    const Val start = is_bytes ? first >> 2 : first;
-    const Global from = words_ + start;
-    return {is_bytes ? count / 4 + 1 : count, [&](int i) {
-              const Val index = start + i;
-              if (!is_bytes) return load_if(index < end_whole_, from + i, 0);
-              return load_if(index >= first_whole_ && index < end_whole_, from + i,
-                             select(index == 0, head_, tail_));
-            }};
+    return load_words(first, 0, symbol_bytes_ == 1 ? count / 4 + 1 : count);
+  }
+
+  // The same for a step, which shares a word of bytes with the fetch of the step `before`.
+  [[nodiscard]] Words fetch_step(Val<u32> first, const Words& before) const {
+    if (symbol_bytes_ > 1) return fetch(first, kStepColumns);
+    return {before[1], load_words(first, 1, 1)[0]};
   }
 
   // The symbols of a fetch, packed.
@@ -57,6 +57,18 @@ class String {
     const Global lengths = strings[&Strings::lengths];
     const Val width = select(exists, cast<s32>(strings[&Strings::width]), 0);
     return cast<u32>(clamp(load_if(exists && lengths.bits() != 0, lengths + pair, width), 0, width));
+  }
+
+  // `count` words, from `skipped` after the one that symbol `first` would start if the string were aligned.
+  [[nodiscard]] Words load_words(Val<u32> first, int skipped, int count) const {
+    const Val start = symbol_bytes_ == 1 ? bit_cast<s32>(first) >> 2 : bit_cast<s32>(first);
+    const Global from = words_ + start + skipped;
+    return {count, [&](int i) {
+              const Val index = bit_cast<u32>(start) + (skipped + i);
+              if (symbol_bytes_ > 1) return load_if(index < end_whole_, from + i, 0);
+              return load_if(index >= first_whole_ && index < end_whole_, from + i,
+                             select(index == 0, head_, tail_));
+            }};
   }
 
   // A word that the string fills only in part.
@@ -98,23 +110,98 @@ Words bit_planes(const Words& symbols) {
   return {words.size(), [&](int plane) { return Word(words[is_bytes ? plane % 4 * 2 + plane / 4 : plane]); }};
 }
 
-// For each word of the pattern, the rows that hold the symbol in `column` of a step. Comparing plane by plane
-// needs no table over the alphabet, so everything stays in registers.
-Words matches(const Tile<Words>& planes, const Words& step_symbols, int column) {
-  const int symbol_bits = planes[0].size();
-  const Words symbol(symbol_bits, [&](int plane) {  // each bit, spread over a word
-    const int bit = column * symbol_bits + plane;
-    return prmt(step_symbols[bit / 32] << (7 - bit % 8), 0, 0x8888 + 0x1111 * (bit % 32 / 8));
-  });
-  return planes.map([&](const Words& word) {
-    Var<u32> equal = ~0U;
-    for (int plane = 0; plane < symbol_bits; ++plane) {
-      equal =
-          lop3(equal, word[plane], symbol[plane], [](u32 so_far, u32 a, u32 b) { return so_far & ~(a ^ b); });
+// A *matcher* gives the rows that hold the symbol in one column of a step, for each word of the pattern.
+
+// Comparing plane by plane needs no table over the alphabet, so everything stays in registers.
+class PlaneMatcher {
+ public:
+  explicit PlaneMatcher(Tile<Words> planes) : planes_(std::move(planes)) {}
+
+  Words operator()(const Words& step_symbols, int column) const {
+    const int symbol_bits = planes_[0].size();
+    const Words symbol(symbol_bits, [&](int plane) {  // each bit, spread over a word
+      const int bit = column * symbol_bits + plane;
+      return prmt(step_symbols[bit / 32] << (7 - bit % 8), 0, 0x8888 + 0x1111 * (bit % 32 / 8));
+    });
+    return planes_.map([&](const Words& word) {
+      Var<u32> equal = ~0U;
+      for (int plane = 0; plane < symbol_bits; ++plane) {
+        equal = lop3(equal, word[plane], symbol[plane],
+                     [](u32 so_far, u32 a, u32 b) { return so_far & ~(a ^ b); });
+      }
+      return Word(equal);
+    });
+  }
+
+ private:
+  Tile<Words> planes_;
+};
+
+// For bytes. Each thread has a table for each nibble of a symbol, with the rows that agree in that nibble.
+// An entry is split into vectors of 4, 2 and 1 words, and the threads' vectors lie side by side, so no
+// lookups meet in a bank.
+class TableMatcher {
+ public:
+  TableMatcher(KernelBuilder& k, const Tile<Words>& planes) : words_(planes.size()) {
+    const Shared tables = k.shared<u32>(s64{kTableEntries} * entry_words(), {.name = "tables"});
+    for (int first = 0; first < words_; first += vectors_.back().words) {
+      const int words = std::min<int>(std::bit_floor<u32>(words_ - first), 4);
+      vectors_.push_back({tables + k.thread_id().x * words + first * kMyersBlock, first, words});
     }
-    return Word(equal);
-  });
-}
+    for (int nibble = 0; nibble < 2; ++nibble) fill(nibble, planes);
+  }
+
+  Words operator()(const Words& step_symbols, int column) const {
+    const Words low = look_up(0, (step_symbols[0] << 4) & 0xf0f0f0f0, column);
+    return BitAnd{}(low, look_up(1, step_symbols[0] & 0xf0f0f0f0, column));
+  }
+
+ private:
+  struct Vector {
+    Shared<u32> place;  // in the first entry
+    int first;
+    int words;
+  };
+
+  [[nodiscard]] int entry_words() const { return words_ * kMyersBlock; }
+
+  void fill(int nibble, const Tile<Words>& planes) const {
+    // The rows whose planes `plane` and `plane + 1` spell `value`.
+    const auto spelling = [&](int plane, int value) {
+      return planes.map([&](const Words& word) {
+        return lop3(word[plane], word[plane + 1], 0, [&](u32 a, u32 b, u32 /*unused*/) {
+          return (value % 2 == 1 ? a : ~a) & (value / 2 == 1 ? b : ~b);
+        });
+      });
+    };
+    const Tile low(4, [&](int value) { return spelling(4 * nibble, value); });
+    const Tile high(4, [&](int value) { return spelling(4 * nibble + 2, value); });
+    for (int value = 0; value < 16; ++value) {
+      const Words rows = BitAnd{}(low[value % 4], high[value / 4]);
+      for (const Vector& vector : vectors_) {
+        store_vector(vector.place + (16 * nibble + value) * entry_words(),
+                     rows.slice(vector.first, vector.words));
+      }
+    }
+  }
+
+  // Each byte of `values` is 16 times a nibble. One dot product picks a byte, scales it and adds the address.
+  [[nodiscard]] Words look_up(int nibble, Word values, int column) const {
+    const u32 scale = entry_words() * sizeof(u32) / 16;
+    std::vector<Word> rows;
+    for (const Vector& vector : vectors_) {
+      const Shared entry = Shared<u32>::from_bits(dp4a(values, scale << 8 * column, vector.place.bits()));
+      for (const Word& word : load_vector(entry + 16 * nibble * entry_words(), vector.words))
+        rows.push_back(word);
+    }
+    return {words_, [&](int i) { return rows[i]; }};
+  }
+
+  int words_;
+  std::vector<Vector> vectors_;
+};
+
+using Matcher = std::function<Words(const Words& step_symbols, int column)>;
 
 // An *edge* is how a row of the table changes over a step: from the top bit down, two bits for each column
 // that say whether it falls, and whether it rises.
@@ -130,24 +217,30 @@ class Column {
   // its own last row are shifted into `out`.
   void advance(const Words& match, Word edge, Var<u32>& out) {
     const int words = match.size();
-    const Words seed(words, [&](int i) { return i == 0 ? match[0] | (edge >> 31) : match[i]; });
-    const Words sum = add_limbs(BitAnd{}(seed, plus_), plus_);
+    const Words seed = BitOr{}(match, minus_);
 
-    // The rows whose cell equals the one diagonally before it, and those that fall and rise from the left.
+    // A row falls from the left just where the sum carries out of it. So the edge's top bit is the carry into
+    // the lowest limb, and doubling `out` takes the carry from the highest.
+    const auto between_edges = [&](const Words& rows) {
+      return Words(words + 2, [&](int i) { return i == 0 ? edge : i <= words ? rows[i - 1] : Word(out); });
+    };
+    const Words limbs = add_limbs(between_edges(BitAnd{}(seed, plus_)), between_edges(plus_));
+    const Words sum = limbs.slice(1, words);
+
+    // The rows whose cell equals the one diagonally before it, and those that rise from the left.
     const Words level(words, [&](int i) {
       return lop3(sum[i], plus_[i], seed[i], [](u32 s, u32 plus, u32 x) { return (s ^ plus) | x; });
     });
-    const Words falls = BitAnd{}(plus_, level);
     const Words rises(words, [&](int i) { return either_or_neither(minus_[i], level[i], plus_[i]); });
 
     for (int i = 0; i < words; ++i) {
-      const Word above_falls = shf_left(i == 0 ? edge : falls[i - 1], falls[i], 1);
-      const Word above_rises = shf_left(i == 0 ? edge << 1 : rises[i - 1], rises[i], 1);
-      const Word stays = match[i] | minus_[i];
-      plus_[i] = either_or_neither(above_falls, stays, above_rises);
-      minus_[i] = above_rises & stays;
+      const Word above_falls =
+          lop3(sum[i], plus_[i], seed[i], [](u32 s, u32 plus, u32 x) { return s ^ plus ^ (x & plus); });
+      const Word above_rises = shf_left(i == 0 ? limbs[0] : rises[i - 1], rises[i], 1);
+      plus_[i] = either_or_neither(above_falls, level[i], above_rises);
+      minus_[i] = above_rises & level[i];
     }
-    out = shf_left(rises[words - 1], shf_left(falls[words - 1], out, 1), 1);
+    out = shf_left(rises[words - 1], limbs[words + 1], 1);
   }
 
   // The change over the first `rows` of these rows, or over all if there are fewer.
@@ -205,6 +298,7 @@ class Wavefront {
     const Tile planes(layout_.words, [&](int i) {
       return bit_planes(pattern_.symbols(pattern_.fetch(first_row + i * kWordRows, kWordRows)));
     });
+    const Matcher matcher = layout_.has_tables ? Matcher(TableMatcher(k_, planes)) : PlaneMatcher(planes);
     Column column(k_, layout_.words);
 
     // `first` is the first column of this lane's step. It wraps below 0 until the wavefront arrives.
@@ -216,12 +310,12 @@ class Wavefront {
     k_.for_(0, end, {.step = kStepColumns, .unroll = 1}, [&](Val<u32> front) {
       const Val first = front - lag;
       const Words symbols = text_.symbols(fetched);
-      fetched = text_.fetch(first + kStepColumns, kStepColumns);
+      fetched = text_.fetch_step(first + kStepColumns, fetched);
       const Word next_top = edge_above_strip(strip_row, front + kStepColumns);
 
       const Val columns = min(length - min(first, length), kStepColumns);
       const Word out =
-          step(column, planes, symbols, layout_.lanes == 1 ? Word(kTopEdge) : Word(edge), columns);
+          step(column, matcher, symbols, layout_.lanes == 1 ? Word(kTopEdge) : Word(edge), columns);
       if (layout_.has_strips) {
         store_if(lane_ == kWarpSize - 1 && columns > 0, stored_edge(strip_row + layout_.strip_rows(), first),
                  cast<u8>(out >> (32 - kEdgeBits)));
@@ -231,16 +325,17 @@ class Wavefront {
     return column.change(pattern_.length() - min(first_row, pattern_.length()));
   }
 
-  // Advances by up to `kStepColumns` columns, and gives the edge below.
-  [[nodiscard]] Word step(Column& column, const Tile<Words>& planes, const Words& symbols, Word edge,
+  // Advances by up to `kStepColumns` columns, and gives the edge below. A whole step has no branches, so its
+  // columns overlap.
+  [[nodiscard]] Word step(Column& column, const Matcher& matcher, const Words& symbols, Word edge,
                           Val<u32> columns) const {
     Var out = k_.var<u32>(0);
-    const Label done = k_.label();
-    for (int i = 0; i < kStepColumns; ++i) {
-      k_.goto_if(columns <= i, done);
-      column.advance(matches(planes, symbols, i), edge << (2 * i), out);
-    }
-    k_.bind(done);
+    const auto advance = [&](int i) { column.advance(matcher(symbols, i), edge << (2 * i), out); };
+    k_.if_(columns == kStepColumns, [&] {
+        for (int i = 0; i < kStepColumns; ++i) advance(i);
+      }).else_([&] {
+      for (int i = 0; i < kStepColumns - 1; ++i) k_.if_(i < columns, [&] { advance(i); });
+    });
     return out << (32 - 2 * columns);
   }
 

@@ -31,15 +31,17 @@ struct StringPairs {
 inline constexpr int kMyersBlock = 64;
 inline constexpr int kStepColumns = 4;  // what a lane does between two shuffles
 inline constexpr int kWordRows = 32;
+inline constexpr int kTableEntries = 32;  // 16 for each nibble of a byte
 
 // How the rows of a table are shared out.
 struct MyersLayout {
-  int symbol_bytes = 1;  // 1 or 4
-  int lanes = 1;         // for each pair: a power of two, up to 32
-  int words = 1;         // for each lane
-  bool has_strips =
-      false;  // whether a pattern may have more rows than the lanes hold at a time; needs 32 lanes
+  int symbol_bytes = 1;     // 1 or 4
+  int lanes = 1;            // for each pair: a power of two, up to 32
+  int words = 1;            // for each lane
+  bool has_strips = false;  // whether a pattern may have more rows than the lanes hold; needs 32 lanes
+  bool has_tables = false;  // whether bytes are looked up in shared memory; needs at most 6 words
 
+  [[nodiscard]] int shared_bytes() const { return has_tables ? kMyersBlock * kTableEntries * words * 4 : 0; }
   [[nodiscard]] int strip_rows() const { return lanes * words * kWordRows; }
 };
 

@@ -81,11 +81,12 @@ absl::StatusOr<Planned> plan_plain(const Device& device, const Problem& p) {
 std::vector<Variant> variants(const Device& device, const Problem& problem) {
   std::vector<Variant> all;
   for (const kernels::EditDistanceTuning& tuning : kernels::tunings_for(device, shape_of(problem))) {
-    all.push_back({detail::concat(tuning.layout.lanes, " lanes of ", tuning.layout.words, " words of ",
-                                  tuning.b_is_pattern ? "b" : "a"),
-                   [tuning](const Device& on, const Problem& p) {
-                     return planned_for(p.type, kernels::EditDistanceLaunch::create(on, shape_of(p), tuning));
-                   }});
+    all.push_back(
+        {detail::concat(tuning.layout.lanes, " lanes of ", tuning.layout.words, " words of ",
+                        tuning.b_is_pattern ? "b" : "a", tuning.layout.has_tables ? ", tables" : ""),
+         [tuning](const Device& on, const Problem& p) {
+           return planned_for(p.type, kernels::EditDistanceLaunch::create(on, shape_of(p), tuning));
+         }});
   }
   return all;
 }
@@ -138,7 +139,7 @@ Family edit_distance_family() {
               {"edit_dist_kernel", "a thread for each cell of one diagonal of the table",
                [](Target target) { return build("edit_dist_kernel", edit_dist_kernel, target); }},
               {"edit_distance_myers", "a thread for each pair of strings of up to 160 bytes",
-               [](Target target) { return build_myers(target, {.words = 5}); }},
+               [](Target target) { return build_myers(target, {.words = 5, .has_tables = true}); }},
           }};
 }
 

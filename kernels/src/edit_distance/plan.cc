@@ -27,26 +27,30 @@ f64 estimated_cost(const Device& device, const EditDistanceShape& shape, const E
   constexpr f64 kLeastWarps = 2;  // with fewer, a scheduler waits for results instead
   const MyersLayout& layout = tuning.layout;
   const s64 planes = s64{8} * layout.symbol_bytes;
-  const s64 column = planes + 12 + layout.words * (planes + 10);
+  const s64 column = layout.has_tables ? 8 + layout.words * 9 : planes + 8 + layout.words * (planes + 9);
   const s64 columns = text_width(shape, tuning.b_is_pattern) + s64{kStepColumns} * (layout.lanes - 1);
-  const s64 strip = 16 * planes * layout.words + column * columns;
+  const s64 strip = (16 * planes + (layout.has_tables ? 64 : 0)) * layout.words + column * columns;
   const s64 strips =
       std::max<s64>(1, ceil_div(pattern_width(shape, tuning.b_is_pattern), layout.strip_rows()));
-  const s64 warps =
-      ceil_div(shape.batch * layout.lanes, kWarpSize * kSchedulersPerSm * device.properties().sm_count);
-  return std::max(static_cast<f64>(warps), kLeastWarps) * static_cast<f64>(strips) * static_cast<f64>(strip);
+  const s64 warps = ceil_div(std::max<s64>(shape.batch, 1) * layout.lanes,
+                             kWarpSize * kSchedulersPerSm * device.properties().sm_count);
+  const std::size_t blocks_per_sm = device.properties().shared_bytes_per_sm / (layout.shared_bytes() + 1024);
+  const f64 resident = static_cast<f64>(blocks_per_sm * kMyersBlock) / (kWarpSize * kSchedulersPerSm);
+  const f64 waiting = std::max(kLeastWarps / std::min(static_cast<f64>(warps), resident), 1.0);
+  return static_cast<f64>(warps) * waiting * static_cast<f64>(strips) * static_cast<f64>(strip);
 }
 
-void add_tunings(std::vector<EditDistanceTuning>& tunings, const EditDistanceShape& shape,
-                 bool b_is_pattern) {
+void add_tunings(std::vector<EditDistanceTuning>& tunings, const EditDistanceShape& shape, bool b_is_pattern,
+                 bool has_tables) {
   const int symbol_bytes = size_of(shape.type);
-  const int most_words = symbol_bytes == 1 ? 8 : 4;  // their planes must fit in registers
+  // Their tables must fit in static shared memory, or their planes in registers.
+  const int most_words = has_tables ? 6 : symbol_bytes == 1 ? 8 : 4;
   const s64 words = std::max<s64>(1, ceil_div(pattern_width(shape, b_is_pattern), kWordRows));
   for (int lanes = 1; lanes <= kWarpSize; lanes *= 2) {
     const s64 strips = ceil_div(words, s64{lanes} * most_words);
     if (strips > 1 && lanes < kWarpSize) continue;
     const auto lane_words = static_cast<int>(ceil_div(words, strips * lanes));
-    tunings.push_back({{symbol_bytes, lanes, lane_words, strips > 1}, b_is_pattern});
+    tunings.push_back({{symbol_bytes, lanes, lane_words, strips > 1, has_tables}, b_is_pattern});
     if (lane_words <= 2) break;  // a lane with one word spends more on the text than on the table
   }
 }
@@ -80,8 +84,11 @@ absl::Status check_symbol_type(const EditDistanceShape& shape, Type given) {
 
 std::vector<EditDistanceTuning> tunings_for(const Device& device, const EditDistanceShape& shape) {
   std::vector<EditDistanceTuning> tunings;
-  add_tunings(tunings, shape, false);
-  if (shape.b_width != shape.a_width) add_tunings(tunings, shape, true);
+  for (const bool has_tables : {false, true}) {
+    if (has_tables && shape.type != Type::u8) continue;
+    add_tunings(tunings, shape, false, has_tables);
+    if (shape.b_width != shape.a_width) add_tunings(tunings, shape, true, has_tables);
+  }
   std::ranges::stable_sort(
       tunings, {}, [&](const EditDistanceTuning& tuning) { return estimated_cost(device, shape, tuning); });
   return tunings;
@@ -92,7 +99,7 @@ absl::StatusOr<EditDistanceLaunch> EditDistanceLaunch::create(const Device& devi
                                                               EditDistanceTuning tuning) {
   const MyersLayout layout = tuning.layout;
   PTXKIT_TRY(function, device.cached({"edit_distance_myers", layout.symbol_bytes, layout.lanes, layout.words,
-                                      layout.has_strips},
+                                      layout.has_strips, layout.has_tables},
                                      [&] { return build_myers(device.target(), layout); }));
   return EditDistanceLaunch(shape, tuning, std::move(function));
 }
