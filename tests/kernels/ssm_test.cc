@@ -38,7 +38,8 @@ TEST_CASE("ssm_scan matches its reference on both sides of every switch", "[ssm]
     check_case(device, "ssm_scan", case_of({2, states, 132}));
     check_case(device, "ssm_scan", case_of({1, states, 1031}));
   }
-  for (const s64 steps : {0, 1, 4, 127, 128, 129, 512, 513, 516, 128 * 512, 128 * 512 + 1}) {
+  for (const s64 steps :
+       {0, 1, 4, 127, 128, 129, 512, 513, 516, 16 * 512, 16 * 512 + 1, 128 * 512, 128 * 512 + 1}) {
     check_case(device, "ssm_scan", case_of({1, 2, steps}));
   }
   for (const s64 batch : {0, 66000}) check_case(device, "ssm_scan", case_of({batch, 1, 2}));
@@ -152,7 +153,9 @@ TEST_CASE("ssm kernels assemble with no spills and no stack", "[ssm]") {
     }
   }
   check_no_spills(value_of(kernels::build_ssm_carry(target, 512)), target);
-  check_no_spills(value_of(kernels::build_ssm_correction(target, 1024)), target);
+  for (const bool is_carried : {false, true}) {
+    check_no_spills(value_of(kernels::build_ssm_correction(target, 1024, is_carried)), target);
+  }
 }
 
 }  // namespace

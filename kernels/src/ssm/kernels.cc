@@ -254,8 +254,15 @@ void add_decaying(KernelBuilder& k, const Tile<Val<bool>>& lane_bits, Val<f32> w
   }
 }
 
+// The state at a boundary, from those of the segments up to it.
+Val<f32> carry_up_to(KernelBuilder& k, const Global<f32>& boundaries, Val<u32> boundary, Val<f64> decay) {
+  Var h = k.var(0.0);
+  k.for_(0, boundary + 1, [&](Val<u32> i) { h = fma(decay, h, cast<f64>(boundaries[i])); });
+  return cast<f32>(h);
+}
+
 // A warp for each `span` steps. Step `t` of a segment lacks `c a^(t + 1) h` of each state `h` at its start.
-void correct_outputs(KernelBuilder& k, const Param<SsmArgs>& args, int span) {
+void correct_outputs(KernelBuilder& k, const Param<SsmArgs>& args, int span, bool is_carried) {
   k.block_size(kWarpSize);
   const Val lane = k.thread_id().x;
   const Val elapsed = k.block_id().x * span;
@@ -276,7 +283,10 @@ void correct_outputs(KernelBuilder& k, const Param<SsmArgs>& args, int span) {
     const Val state = mul_wide(scan, states) + cast<u64>(min(first + lane, states - 1));
     const Val a = args[&SsmArgs::a][state];
     const Val c = args[&SsmArgs::c][state];
-    const Val h = boundaries_of(args, state)[boundary];
+    const Global boundaries = boundaries_of(args, state);
+    const Val h = is_carried ? load(boundaries + boundary)
+                             : carry_up_to(k, boundaries, boundary,
+                                           power(k, cast<f64>(a), args[&SsmArgs::segment_steps]));
     const Val decay = cast<f32>(power(k, cast<f64>(a), elapsed + 1));
     const Tile prepared{decay * h * c, a, cast<f32>(squares(cast<f64>(a), kScanRounds + 1)[kScanRounds])};
     k.for_(0, min(states - first, kWarpSize), {.unroll = 2}, [&](Val<u32> owner) {
@@ -301,8 +311,10 @@ absl::StatusOr<Kernel<SsmArgs>> build_ssm_carry(Target target, int threads) {
   return build("ssm_carry", kernel, target);
 }
 
-absl::StatusOr<Kernel<SsmArgs>> build_ssm_correction(Target target, int span) {
-  const auto kernel = [&](KernelBuilder& k, Param<SsmArgs> args) { correct_outputs(k, args, span); };
+absl::StatusOr<Kernel<SsmArgs>> build_ssm_correction(Target target, int span, bool is_carried) {
+  const auto kernel = [&](KernelBuilder& k, Param<SsmArgs> args) {
+    correct_outputs(k, args, span, is_carried);
+  };
   return build("ssm_correction", kernel, target);
 }
 

@@ -42,7 +42,8 @@ absl::StatusOr<Kernel<SsmArgs>> build_ssm_segments(Target target, SsmTile tile, 
 // batch * states, and `threads` are whole warps.
 absl::StatusOr<Kernel<SsmArgs>> build_ssm_carry(Target target, int threads);
 
-// The grid is (segment_steps / span, segments - 1, batch). `span` is a multiple of `kSsmChunkSteps`.
-absl::StatusOr<Kernel<SsmArgs>> build_ssm_correction(Target target, int span);
+// The grid is (segment_steps / span, segments - 1, batch). `span` is a multiple of `kSsmChunkSteps`. Unless
+// the carry kernel has run, each warp adds up the boundaries before its own.
+absl::StatusOr<Kernel<SsmArgs>> build_ssm_correction(Target target, int span, bool is_carried);
 
 }  // namespace ptxkit::kernels

@@ -16,6 +16,7 @@ using kernels::SsmArgs;
 constexpr int kMostChunks = 4;  // of a tile
 constexpr int kSegmentUnit = kMostChunks * kernels::kSsmChunkSteps;
 constexpr s64 kMostSegmentSteps = s64{1} << 30;  // so that places within a segment take 32 bits
+constexpr s64 kMostUncarriedSegments = 16;       // so few cost less to add up again than a launch does
 constexpr s64 kMostScansPerLaunch = s64{1} << 30;
 
 // Enough to fill the device once. Cutting costs a second pass over `y`, which two segments would not repay.
@@ -38,7 +39,8 @@ struct SsmScanPlan::Kernels {
   s64 segment_steps = 0;
   s64 segments = 1;
   std::optional<Function<SsmArgs>> aligned, unaligned;  // `aligned` only if the length of a row allows it
-  std::optional<Function<SsmArgs>> carry, correction;   // only with several segments
+  std::optional<Function<SsmArgs>> correction;          // only with several segments
+  std::optional<Function<SsmArgs>> carry;               // only with many
 };
 
 absl::Status SsmScanPlan::Kernels::load(const Device& device, kernels::SsmTile tile) {
@@ -51,14 +53,18 @@ absl::Status SsmScanPlan::Kernels::load(const Device& device, kernels::SsmTile t
   }
   if (segments == 1) return absl::OkStatus();
 
+  const int span = correction_span();
+  const bool is_carried = segments > kMostUncarriedSegments;
+  PTXKIT_TRY(corrector, device.cached({"ssm_correction", span, is_carried}, [&] {
+    return kernels::build_ssm_correction(target, span, is_carried);
+  }));
+  correction = corrector;
+  if (!is_carried) return absl::OkStatus();
+
   const int threads = segments <= 128 ? kWarpSize : 512;
   PTXKIT_TRY(carrier, device.cached({"ssm_carry", threads},
                                     [&] { return kernels::build_ssm_carry(target, threads); }));
-  PTXKIT_TRY(corrector, device.cached({"ssm_correction", correction_span()}, [&] {
-    return kernels::build_ssm_correction(target, correction_span());
-  }));
   carry = carrier;
-  correction = corrector;
   return absl::OkStatus();
 }
 
@@ -67,16 +73,15 @@ absl::Status SsmScanPlan::Kernels::launch(const Stream& stream, s64 scans, const
   const auto& scan = is_aligned ? aligned : unaligned;
   PTXKIT_RETURN_IF_ERROR(scan->launch({.grid = {scans, segments}, .stream = stream}, args));
   if (segments == 1) return absl::OkStatus();
-  PTXKIT_RETURN_IF_ERROR(carry->launch({.grid = scans * shape.states, .stream = stream}, args));
+  if (carry) PTXKIT_RETURN_IF_ERROR(carry->launch({.grid = scans * shape.states, .stream = stream}, args));
   const Dim3 grid{segment_steps / correction_span(), segments - 1, scans};
   return correction->launch({.grid = grid, .stream = stream}, args);
 }
 
 // Four loads in flight for each lane, however few the states are.
 kernels::SsmTile kernels::SsmPlanner::choose_tile(s64 states) {
-  constexpr int kLoads = kMostChunks;
-  const int group = static_cast<int>(std::bit_floor(static_cast<u64>(std::min<s64>(states, kLoads))));
-  return {.states = group, .chunks = kLoads / group};
+  const int group = static_cast<int>(std::bit_floor(static_cast<u64>(std::min<s64>(states, kMostChunks))));
+  return {.states = group, .chunks = kMostChunks / group};
 }
 
 absl::StatusOr<SsmScanPlan> kernels::SsmPlanner::create(const Device& device, const SsmScanShape& shape,
