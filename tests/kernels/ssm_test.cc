@@ -144,7 +144,7 @@ TEST_CASE("ssm_scan names what is wrong with a call", "[ssm]") {
 
 TEST_CASE("ssm kernels assemble with no spills and no stack", "[ssm]") {
   if (!has_tool("ptxas")) return;
-  const Target target{GENERATE(75, 120)};
+  const Target target{GENERATE(75, 90, 120)};
   check_no_spills(value_of(build("ssm_scan_kernel", kernels::ssm_scan_kernel, target)), target);
   for (const s64 states : {1, 2, 4}) {
     for (const bool is_aligned : {false, true}) {
