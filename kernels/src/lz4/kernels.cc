@@ -36,10 +36,44 @@ class Input {
     return load_unaligned(words_, skew_ + position, count, access);
   }
 
+  [[nodiscard]] Val<u32> skew() const { return skew_; }
+  [[nodiscard]] Global<const u32> aligned_words() const { return words_; }
+
  private:
   Global<const u8> bytes_;
   Val<u32> skew_;
   Global<const u32> words_;
+};
+
+// The next 128 bytes of a block, a word in each lane. They are loaded a window early, to hide the wait.
+class Lookahead {
+ public:
+  Lookahead(KernelBuilder& k, const Input& in, const Val<u32>& last_probe)
+      : k_(k), in_(in), last_word_((in.skew() + last_probe) / 4 + kProbeWords) {}
+
+  void load_from(const Val<u32>& position) {
+    first_word_ = (in_.skew() + position) / 4;
+    word_ = load(in_.aligned_words() + min(first_word_ + k_.lane_id(), last_word_), {.prefetch_bytes = 256});
+  }
+
+  // The words at `position`, which lies in the window.
+  Tile<Val<u32>> probe(const Val<u32>& window, const Val<u32>& position) {
+    constexpr int kWindowWords = kWarpSize / 4 + kProbeWords;
+    k_.if_((in_.skew() + window) / 4 + kWindowWords >= first_word_ + kWarpSize, [&] { load_from(window); });
+    const Val offset = in_.skew() + position;
+    const Val first = offset / 4 - first_word_;
+    const Tile aligned(kProbeWords + 1, [&](int i) { return shuffle(word_, first + i); });
+    load_from(window + kWarpSize);
+    const Val shift = 8 * offset;
+    return {kProbeWords, [&](int i) { return shf_right(aligned[i], aligned[i + 1], shift); }};
+  }
+
+ private:
+  KernelBuilder& k_;
+  Input in_;
+  Val<u32> last_word_;
+  Var<u32> first_word_ = 0U - kWarpSize;  // nothing is loaded yet
+  Var<u32> word_ = 0;
 };
 
 // Sequences
@@ -103,15 +137,16 @@ struct Choice {
 // warp chooses among those from left to right, and the lanes write all the sequences at once.
 class BlockCompressor {
  public:
-  BlockCompressor(KernelBuilder& k, int hash_bits, const Global<const u8>& in, const Val<u32>& size,
+  BlockCompressor(KernelBuilder& k, Lz4Tuning tuning, const Global<const u8>& in, const Val<u32>& size,
                   const Global<u8>& out)
       : k_(k),
-        hash_bits_(hash_bits),
+        tuning_(tuning),
+        hash_bits_(tuning.hash_bits),
         in_(in),
         size_(size),
         out_(out),
         lane_(k.lane_id()),
-        table_(k.shared<u16>(s64{1} << hash_bits, {.name = "table"})) {}
+        table_(k.shared<u16>(s64{1} << hash_bits_, {.name = "table"})) {}
 
   // Gives the block's size word.
   Val<u32> compress() {
@@ -119,7 +154,7 @@ class BlockCompressor {
     k_.while_([&] { return window_ + kProbeRoom <= size_; },
               [&] {
                 const Probe probe = look_up();
-                const Choice choice = choose_matches(probe);
+                const Choice choice = tuning_.chains ? choose_chains(probe) : choose_matches(probe);
                 remember(probe, choice);
                 k_.if_(choice.lanes != 0, [&] { write_sequences(probe, choice); });
                 anchor_ = choice.end;
@@ -139,10 +174,11 @@ class BlockCompressor {
   }
 
   // Lanes too near the end repeat the last probe, and find nothing.
-  [[nodiscard]] Probe look_up() const {
+  [[nodiscard]] Probe look_up() {
     const Val position = window_ + lane_;
     const Val probed = min(position, size_ - kProbeRoom);
-    const Tile words = in_.words(probed, kProbeWords, {.prefetch_bytes = 256});
+    const Tile words = tuning_.looks_ahead ? ahead_.probe(window_, probed)
+                                           : in_.words(probed, kProbeWords, {.prefetch_bytes = 256});
     const Val hash = words[0] * 0x9e3779b1U >> (32 - hash_bits_);
     const Val known = cast<u32>(table_[hash]);
     const Val peers = match_any(hash);
@@ -175,6 +211,39 @@ class BlockCompressor {
                 candidates &= ~0U << (first + matched);
               });
     return {chosen, length, run_start, end};
+  }
+
+  // The matches that follow from each lane's, as far as the first whose length is not yet known.
+  [[nodiscard]] Val<u32> chain_from(const Probe& probe, const Val<u32>& candidates) const {
+    const Val later = select(probe.length == kProbeBytes, 0, candidates & ~0U << (lane_ + probe.length));
+    Var chain = k_.var(1U << lane_ | (later & -later));
+    for (int matches = 2; matches < kWarpSize / kShortestMatch; matches = 2 * matches - 1) {
+      chain |= shuffle(chain, last_lane(chain));
+    }
+    return chain;
+  }
+
+  [[nodiscard]] Choice choose_chains(const Probe& probe) const {
+    Var candidates = k_.var(ballot(probe.length != 0));
+    const Val chain = chain_from(probe, candidates);
+    Var chosen = k_.var(0U);
+    Var length = k_.var(probe.length);
+    Var end = k_.var(anchor_);
+    k_.while_([&] { return candidates != 0; },
+              [&] {
+                chosen |= shuffle(chain, last_lane(candidates & -candidates));
+                const Val last = last_lane(chosen);
+                Var matched = k_.var(shuffle(probe.length, last));
+                k_.if_(matched == kProbeBytes, [&] {
+                  matched = extend(window_ + last, shuffle(probe.source, last));
+                  length = select(lane_ == last, matched, length);
+                });
+                end = window_ + last + matched;
+                candidates &= ~0U << (last + matched);
+              });
+    const Val before = chosen & k_.lanes_below();
+    return {chosen, length, select(before != 0, shuffle(probe.position + length, last_lane(before)), anchor_),
+            end};
   }
 
   // The whole length of a match that fills its probe, found 32 bytes at a time.
@@ -244,6 +313,7 @@ class BlockCompressor {
   }
 
   KernelBuilder& k_;
+  Lz4Tuning tuning_;
   int hash_bits_;
   Input in_;
   Val<u32> size_;
@@ -253,6 +323,7 @@ class BlockCompressor {
   Var<u32> window_ = kFirstProbe;  // the position of lane 0
   Var<u32> anchor_ = 0;            // the first byte that no sequence covers yet
   Var<u32> written_ = 0;
+  Lookahead ahead_{k_, in_, size_ - kProbeRoom};
 };
 
 // The frame
@@ -312,7 +383,7 @@ void gather_blocks(KernelBuilder& k, Global<const u8> data, Global<const u8> slo
 
 }  // namespace
 
-absl::StatusOr<Lz4CompressKernel> build_lz4_compress(int hash_bits, Target target) {
+absl::StatusOr<Lz4CompressKernel> build_lz4_compress(Lz4Tuning tuning, Target target) {
   const auto kernel = [&](KernelBuilder& k, Global<const u8> data, Val<u64> n, Global<u8> slots,
                           Global<u32> sizes) {
     k.name_parameters({"data", "n", "slots", "sizes"});
@@ -321,7 +392,7 @@ absl::StatusOr<Lz4CompressKernel> build_lz4_compress(int hash_bits, Target targe
     const Val first = mul_wide(block, kBlockBytes);
     const Val size = cast<u32>(min(n - first, kBlockBytes));
     const Global slot = slots + mul_wide(block, kLz4SlotBytes);
-    const Val size_word = BlockCompressor(k, hash_bits, data + first, size, slot).compress();
+    const Val size_word = BlockCompressor(k, tuning, data + first, size, slot).compress();
     store_if(k.lane_id() == 0, sizes + block, size_word);
   };
   return build("lz4_compress", kernel, target);

@@ -12,9 +12,15 @@ namespace ptxkit::kernels {
 // A sequence never costs more than a byte in 255, and a few.
 inline constexpr int kLz4SlotBytes = lz4::kBlockBytes + 512;
 
+struct Lz4Tuning {
+  int hash_bits = 12;  // a larger table finds more matches, but fewer warps fit an SM
+  bool looks_ahead = true;
+  bool chains = true;
+};
+
 // A warp for each block. Its parameters are the data, n, the slots, and each block's size word.
 using Lz4CompressKernel = Kernel<DevicePtr<const u8>, u64, DevicePtr<u8>, DevicePtr<u32>>;
-absl::StatusOr<Lz4CompressKernel> build_lz4_compress(int hash_bits, Target target);
+absl::StatusOr<Lz4CompressKernel> build_lz4_compress(Lz4Tuning tuning, Target target);
 
 // One thread block, which also writes the ends of the frame. Its parameters are the size words, their number,
 // each block's offset in the frame, the frame, and its length.
@@ -28,11 +34,8 @@ using Lz4GatherKernel = Kernel<DevicePtr<const u8>, DevicePtr<const u8>, DeviceP
 absl::StatusOr<Lz4GatherKernel> build_lz4_gather(Target target);
 
 struct Lz4Planner {
-  // A larger table finds more matches, but fewer warps fit an SM.
-  static constexpr int kHashBits = 12;
-
   static absl::StatusOr<Lz4CompressPlan> create(const Device& device, const Lz4CompressShape& shape,
-                                                int hash_bits);
+                                                Lz4Tuning tuning);
 };
 
 }  // namespace ptxkit::kernels

@@ -54,11 +54,13 @@ absl::StatusOr<Planned> wrap(absl::StatusOr<Lz4CompressPlan> created) {
 
 std::vector<Variant> variants(const Device& /*device*/, const Problem& /*problem*/) {
   std::vector<Variant> all;
-  for (const int hash_bits : {Lz4Planner::kHashBits - 1, Lz4Planner::kHashBits + 1}) {
-    all.push_back(
-        {detail::concat(hash_bits, "-bit hashes"), [hash_bits](const Device& device, const Problem& p) {
-           return wrap(Lz4Planner::create(device, shape_of(p), hash_bits));
-         }});
+  for (const kernels::Lz4Tuning tuning :
+       {kernels::Lz4Tuning{11}, {13}, {12, false, false}, {12, false, true}, {12, true, false}}) {
+    all.push_back({detail::concat(tuning.hash_bits, "-bit hashes", tuning.looks_ahead ? ", lookahead" : "",
+                                  tuning.chains ? ", chains" : ""),
+                   [tuning](const Device& device, const Problem& p) {
+                     return wrap(Lz4Planner::create(device, shape_of(p), tuning));
+                   }});
   }
   return all;
 }
@@ -84,12 +86,11 @@ Family lz4_family() {
       .bytes = [](const Problem& p) { return static_cast<f64>(p.size("n")); },
       .variants = variants,
   };
-  return {
-      .operations = {compress},
-      .kernels = {{"lz4_compress", "a warp for each block of 64 KiB",
-                   [](Target target) { return kernels::build_lz4_compress(Lz4Planner::kHashBits, target); }},
-                  {"lz4_place", "finds where each block lies in the frame", kernels::build_lz4_place},
-                  {"lz4_gather", "moves the blocks into the frame", kernels::build_lz4_gather}}};
+  return {.operations = {compress},
+          .kernels = {{"lz4_compress", "a warp for each block of 64 KiB",
+                       [](Target target) { return kernels::build_lz4_compress({}, target); }},
+                      {"lz4_place", "finds where each block lies in the frame", kernels::build_lz4_place},
+                      {"lz4_gather", "moves the blocks into the frame", kernels::build_lz4_gather}}};
 }
 
 }  // namespace ptxkit::registry
