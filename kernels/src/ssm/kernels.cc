@@ -170,8 +170,8 @@ void scan_tile(KernelBuilder& k, const Pass& pass, int group, const LaneSteps& s
 
 void scan_segment(KernelBuilder& k, const Param<SsmArgs>& args, SsmTile tile, int width) {
   k.block_size(kWarpSize);
-  // Leaves room for `kSsmWarpsPerSm`, wherever that costs no spills.
-  if (k.target().sm <= 90 && (width > 1 || tile.chunks == 1)) k.max_registers(64);
+  // Leaves room for `kSsmWarpsPerSm`. Other targets would spill.
+  if (k.target().sm == 90 && (width > 1 || tile.chunks == 1)) k.max_registers(64);
   const Val lane = k.thread_id().x;
   const Val scan = k.block_id().x;
   const Val segment = k.block_id().y;
