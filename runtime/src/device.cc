@@ -33,8 +33,8 @@ absl::StatusOr<const Signature*> find_kernel(const Module& module, std::string_v
 }
 
 absl::Status cannot_run(std::string_view kernel, std::string_view targets, const DeviceProperties& device) {
-  return absl::UnimplementedError(concat(kernel, " is built for ", targets, ", which ", device.name, " (sm_",
-                                         device.sm, ") cannot run; build it for ", device.target.name()));
+  return absl::UnimplementedError(concat(kernel, " is built for ", targets, ", which ", device.name,
+                                         " cannot run; build it for ", device.target.name()));
 }
 
 absl::StatusOr<UntypedFunction> load_program(const std::shared_ptr<Context>& context, Target target,

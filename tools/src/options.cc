@@ -92,8 +92,8 @@ void add_commands(CLI::App& app, Options& options) {
     added.add_flag("--json", options.json, "Print one JSON object on standard output");
     return added;
   };
-  command("devices", "List the devices", "");
-  command("list", "List the operations, with their inputs and outputs, and the kernels", "");
+  command("devices", "List the devices", "Example:\n  ptxkit devices --json");
+  command("list", "List the operations, with their inputs and outputs, and the kernels", "Example:\n  ptxkit list");
 
   CLI::App& check = command("check", "Run operations against their CPU references", kCheckHelp);
   add_case_options(check, options);
@@ -159,8 +159,15 @@ absl::StatusOr<Options> parse_options(int argc, const char* const* argv) {
   app.set_version_flag("--version", std::string("ptxkit " PTXKIT_VERSION));
   add_commands(app, options);
   app.footer(std::string(kOverview));
+
+  // 'ptxkit help run' means 'ptxkit run --help'.
+  std::vector<const char*> words(argv, argv + argc);
+  if (argc > 1 && argv[1] == std::string_view("help")) {
+    words.erase(words.begin() + 1);
+    words.push_back("--help");
+  }
   try {
-    app.parse(argc, argv);
+    app.parse(argc, words.data());
   } catch (const CLI::CallForHelp&) {
     return Options{.help = app.help()};
   } catch (const CLI::CallForVersion& version) {

@@ -51,7 +51,7 @@ absl::StatusOr<registry::Shape> parse_sizes(std::string_view what, const std::st
 }
 
 absl::Status parse_extent(std::string_view option, const std::string& text, Dim3& extent) {
-  PTXKIT_TRY(sizes, parse_sizes(option, text, ','));
+  PTXKIT_TRY(sizes, parse_sizes(concat(option, " X[,Y[,Z]]"), text, ','));
   if (sizes.size() > 3) return invalid(option, " is ", text, ", but must be X, X,Y or X,Y,Z");
   sizes.resize(3, 1);
   extent = Dim3(sizes[0], sizes[1], sizes[2]);
@@ -98,6 +98,16 @@ class Arguments {
 
   [[nodiscard]] std::span<const Argument> values() const { return values_; }
 
+  // PTX does not say what a pointer points to, and NumPy makes doubles unless it is told otherwise.
+  void warn_of_doubles(std::string_view ptx) const {
+    if (ptx.find(".f64") != std::string_view::npos || ptx.find(".f32") == std::string_view::npos) return;
+    for (const DeviceArray& buffer : buffers_) {
+      if (buffer.type != Type::f64) continue;
+      print_message(concat("ptxkit: warning: ", buffer.name, " holds f64, but the PTX computes only in f32; ",
+                           "f32:FILE.npy converts a file\n"));
+    }
+  }
+
   [[nodiscard]] absl::StatusOr<std::vector<NamedArray>> download() const {
     std::vector<NamedArray> arrays;
     for (const DeviceArray& buffer : buffers_) {
@@ -127,7 +137,7 @@ class Arguments {
     if (colon == std::string::npos)
       return invalid("a new buffer needs a type and a shape, as in new:f32:4x256");
     PTXKIT_TRY(type, registry::parse_element_type(text.substr(0, colon)));
-    PTXKIT_TRY(shape, parse_sizes("its shape", text.substr(colon + 1), 'x'));
+    PTXKIT_TRY(shape, parse_sizes("its shape, as in 4x256", text.substr(colon + 1), 'x'));
     if (shape.size() > kMaxDimensions) return invalid("it has more than ", kMaxDimensions, " dimensions");
     PTXKIT_TRY(bytes, registry::byte_size(type, shape));
     PTXKIT_TRY(memory, device_.allocate<std::byte>(bytes));
@@ -209,6 +219,7 @@ absl::Status run_command(const Options& options, Report& report) {
     PTXKIT_RETURN_IF_ERROR(
         about(concat("argument ", arguments.values().size(), " (", word, ")"), arguments.add(word)));
   }
+  arguments.warn_of_doubles(file.text);
   const absl::Status status = launch_and_wait(device, function, config, arguments);
   collect_report(device, report);
   PTXKIT_RETURN_IF_ERROR(status);

@@ -65,12 +65,19 @@ std::string outside(s64 offset, const std::string& name, u64 size) {
                 offset < 0 ? "before its start" : "past its end");
 }
 
-std::string stray_in_global(const Warp& warp, u64 address) {
+// What `x[i - 1]` gives for an unsigned `i` of 0: an element just short of number 2^32.
+bool has_wrapped(u64 offset, u64 access_size) {
+  constexpr u64 kNear = 1024;
+  return (u64{1} << 32) - offset / access_size - 1 < kNear;
+}
+
+std::string stray_in_global(const Warp& warp, u64 address, u64 size) {
   constexpr s64 kNullRange = s64{1} << 20;
   const GlobalMemory& memory = warp.launch.device.memory;
   if (const Allocation* allocation = memory.find(address)) {
-    return outside(static_cast<s64>(address - allocation->address), warp.launch.name_of(*allocation),
-                   allocation->size);
+    const u64 offset = address - allocation->address;
+    return concat(outside(static_cast<s64>(offset), warp.launch.name_of(*allocation), allocation->size),
+                  has_wrapped(offset, size) ? "; an unsigned index may have wrapped below 0" : "");
   }
   const char* reason = "is in no allocation";
   if (address + kNullRange < 2 * kNullRange) reason = "goes through a null pointer";
@@ -100,12 +107,12 @@ std::string stray_in_shared(const Warp& warp, Space space, u32 address) {
   return stray_in(warp.launch.shared, "shared", address - block->shared_base);
 }
 
-std::string stray(const Warp& warp, Space space, bool writes, u64 address) {
+std::string stray(const Warp& warp, Space space, bool writes, u64 address, u64 size) {
   if (space == Space::generic) space = space_of(address);
   const auto low = static_cast<u32>(address);
   const Program& program = warp.launch.program;
   switch (space) {
-    case Space::global: return stray_in_global(warp, address);
+    case Space::global: return stray_in_global(warp, address, size);
     case Space::local: {
       const Frame& frame = frame_holding(warp, low);
       return stray_in(frame.routine.local, "local", low - frame.local_base);
@@ -128,7 +135,7 @@ std::string stray(const Warp& warp, Space space, bool writes, u64 address) {
   const u64 start = address - window.begin;
   if (start >= window.size || window.size - start < request.size) {
     return warp.fail(Finding::Kind::out_of_bounds, instruction, lane, action,
-                     what + stray(warp, request.space, writes, address));
+                     what + stray(warp, request.space, writes, address, request.size));
   }
   warp.fail(Finding::Kind::misaligned, instruction, lane, action,
             concat(what, "at ", warp.launch.describe(*window.memory, window.offset + start),
