@@ -1,5 +1,5 @@
 # ptxkit_add_kernels(<name> SOURCES <file>... [ARCHS <sm_NN>...] [NAMESPACE <namespace>]
-#                    [INCLUDES <header>...] [LINK <target>...])
+#                    [INCLUDES <header>...] [LINK <target>...] [LINE_INFO])
 #
 # Generates PTX at build time for each PTXKIT_EXPORT in the sources, and makes a library <name> that holds it.
 # Linking that gives "<name>.h", with a typed handle for each kernel. See docs/cmake.md.
@@ -7,9 +7,10 @@ include_guard(GLOBAL)
 cmake_policy(VERSION 3.22)  # for this file, whatever the caller's project asks for
 
 function(ptxkit_add_kernels name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "NAMESPACE" "SOURCES;ARCHS;INCLUDES;LINK")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "LINE_INFO" "NAMESPACE" "SOURCES;ARCHS;INCLUDES;LINK")
   if(DEFINED arg_UNPARSED_ARGUMENTS OR NOT arg_SOURCES)
-    message(FATAL_ERROR "ptxkit_add_kernels(${name}) takes SOURCES, and may take ARCHS, NAMESPACE, INCLUDES and LINK")
+    message(FATAL_ERROR
+      "ptxkit_add_kernels(${name}) takes SOURCES, and may take ARCHS, NAMESPACE, INCLUDES, LINK and LINE_INFO")
   endif()
   if(NOT arg_ARCHS)
     set(arg_ARCHS sm_75)
@@ -53,7 +54,7 @@ function(ptxkit_add_kernels name)
   add_custom_command(
     OUTPUT "${folder}/generated.stamp"
     BYPRODUCTS "${folder}/${name}.h" "${folder}/${name}.cc"
-    COMMAND ${name}_generator "${folder}" "${name}" "${arg_NAMESPACE}" "${archs}" ${includes}
+    COMMAND ${name}_generator "${folder}" "${name}" "${arg_NAMESPACE}" "${archs}" ${arg_LINE_INFO} ${includes}
     ${check}
     COMMAND "${CMAKE_COMMAND}" -E touch "${folder}/generated.stamp"
     DEPENDS ${name}_generator

@@ -29,6 +29,7 @@ ptxkit_add_library(sim OPTIMIZE 1
     src/instruments.cc
     src/launch.cc
     src/profile/profiler.cc
+    src/report.cc
     src/sanitizer/clock.cc
     src/sanitizer/definedness.cc
     src/sanitizer/effects.cc

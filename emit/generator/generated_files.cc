@@ -7,6 +7,7 @@
 #include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
 
+#include <ptxkit/emit/detail/source_lines.h>
 #include <ptxkit/emit/ptx.h>
 #include <ptxkit/ptxir/detail/text.h>
 
@@ -56,7 +57,7 @@ class Generator {
       }
       if (variants.empty()) PTXKIT_RETURN_IF_ERROR(declare(kernel, *built));
       const std::string& ptx = files_[concat(kernel.name, ".", target.name(), ".ptx")] =
-          emit_ptx(built->module);
+          options_.line_info ? detail::emit_ptx_with_source_lines(built->module) : emit_ptx(built->module);
       variants += concat("    {", as_initializer(target), ",\n     {", as_literal(ptx), ",\n     ",
                          ptx.size(), "}},\n");
     }

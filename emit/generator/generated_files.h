@@ -14,6 +14,7 @@ struct GeneratorOptions {
   std::string name_space;  // of the handles
   std::vector<Target> targets;
   std::vector<std::string> includes;  // headers that declare the user's parameter types
+  bool line_info = false;             // whether the PTX has `.loc` directives
 };
 
 // The text of each file, by its name.

@@ -1,6 +1,8 @@
 // The program that `ptxkit_add_kernels()` builds from a user's sources, and runs:
 //
-//   generator FOLDER NAME NAMESPACE ARCH[,ARCH...] [INCLUDE...]
+//   generator FOLDER NAME NAMESPACE ARCH[,ARCH...] LINE_INFO [INCLUDE...]
+//
+// LINE_INFO is TRUE or FALSE.
 #include <cstdio>
 #include <filesystem>
 #include <fstream>
@@ -46,8 +48,9 @@ absl::Status write_files(const fs::path& folder, const GeneratedFiles& files) {
 }
 
 absl::Status run(const std::vector<std::string>& arguments) {
-  if (arguments.size() < 4) {
-    return absl::InvalidArgumentError("usage: generator FOLDER NAME NAMESPACE ARCH[,ARCH...] [INCLUDE...]");
+  if (arguments.size() < 5) {
+    return absl::InvalidArgumentError(
+        "usage: generator FOLDER NAME NAMESPACE ARCH[,ARCH...] LINE_INFO [INCLUDE...]");
   }
   PTXKIT_TRY(targets, parse_targets(arguments[3]));
   std::vector<const detail::Export*> exports;
@@ -57,7 +60,8 @@ absl::Status run(const std::vector<std::string>& arguments) {
   PTXKIT_TRY(files, generate_files(exports, {.name = arguments[1],
                                              .name_space = arguments[2],
                                              .targets = targets,
-                                             .includes = {arguments.begin() + 4, arguments.end()}}));
+                                             .includes = {arguments.begin() + 5, arguments.end()},
+                                             .line_info = arguments[4] == "TRUE"}));
   return write_files(arguments[0], files);
 }
 

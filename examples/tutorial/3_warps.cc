@@ -38,7 +38,7 @@ absl::Status run() {
   PTXKIT_TRY(function, device.load(kernel));
   PTXKIT_TRY(x, device.upload(values));
   PTXKIT_TRY(kept, device.allocate<s32>(x.size()));
-  PTXKIT_TRY(count, device.upload(std::vector<u32>{0}));
+  PTXKIT_TRY(count, device.upload<u32>({0}));
   PTXKIT_RETURN_IF_ERROR(function.launch({.grid = 8, .block = 128}, x, x.size(), kept, count));
 
   // A stream copies a part of a buffer.

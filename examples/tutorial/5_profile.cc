@@ -34,7 +34,7 @@ auto tiled(int pitch) {
   };
 }
 
-// Runs one kernel, checks its result, and prints the lines that touch memory.
+// Runs one kernel, checks its result, and prints its profile.
 absl::StatusOr<Counters> measure(const char* name, const auto& transpose) {
   std::vector<f32> matrix(kSide * kSide);
   std::iota(matrix.begin(), matrix.end(), 0.0f);
@@ -52,14 +52,7 @@ absl::StatusOr<Counters> measure(const char* name, const auto& transpose) {
   }
 
   PTXKIT_TRY(report, take_report(device));
-  for (const Profile::Line& line : report.profile->lines) {
-    const Counters& counters = line.counters;
-    if (counters.global_requested_bytes == 0) continue;
-    std::cout << name << ", line " << line.code.source.front().line << ": asks for "
-              << counters.global_requested_bytes << " bytes, moves "
-              << counters.global_read_bytes + counters.global_write_bytes << ", has "
-              << counters.bank_conflicts << " bank conflicts\n";
-  }
+  std::cout << to_string(*report.profile) << "\n\n";
   return report.profile->total;
 }
 

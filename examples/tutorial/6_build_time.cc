@@ -1,6 +1,6 @@
 // Lesson 6: PTX at build time. The kernels are in 6_kernels.cc, and this program needs no builder:
 //
-//   ptxkit_add_kernels(tutorial_kernels SOURCES 6_kernels.cc ARCHS sm_75 sm_90)
+//   ptxkit_add_kernels(tutorial_kernels SOURCES 6_kernels.cc ARCHS sm_75 sm_90 LINE_INFO)
 //   target_link_libraries(app PRIVATE tutorial_kernels ptxkit::sim)
 #include <iostream>
 #include <vector>

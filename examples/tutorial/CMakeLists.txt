@@ -1,4 +1,4 @@
-ptxkit_add_kernels(tutorial_kernels SOURCES 6_kernels.cc ARCHS sm_75 sm_90)
+ptxkit_add_kernels(tutorial_kernels SOURCES 6_kernels.cc ARCHS sm_75 sm_90 LINE_INFO)
 
 add_executable(tutorial main.cc)
 target_link_libraries(tutorial PRIVATE tutorial_kernels ptxkit::builders ptxkit::sim)

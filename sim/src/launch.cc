@@ -1,4 +1,4 @@
-// Sets a launch up, and puts its threads, instructions and memory into words for findings.
+// Sets a launch up, and puts its instructions and memory into words for findings.
 #include <ptxkit/ptxir/detail/text.h>
 
 #include "machine.h"
@@ -7,26 +7,6 @@ namespace ptxkit {
 namespace {
 
 using detail::concat;
-
-std::string point_text(Dim3 point) { return concat("(", point.x, ", ", point.y, ", ", point.z, ")"); }
-
-std::string frame_text(const SourceFrame& frame) {
-  return concat(frame.file, ":", frame.line, frame.column > 0 ? concat(":", frame.column) : "");
-}
-
-std::string ptx_place(const CodeLocation& code) {
-  return concat(code.ptx_file.empty() ? "<ptx>" : code.ptx_file, ":", code.ptx_line);
-}
-
-std::string site_text(const Finding::Site& site, const std::string& kernel) {
-  std::string text =
-      concat("\n  ", site.action, ": thread ", point_text(site.thread), " of block ", point_text(site.block));
-  if (site.code.function != kernel) text += concat(", in ", site.code.function);
-  for (const SourceFrame& frame : site.code.source) {
-    text += concat(&frame == site.code.source.data() ? "\n    at " : "\n    inlined at ", frame_text(frame));
-  }
-  return text + concat("\n    ", ptx_place(site.code), ": ", site.code.instruction);
-}
 
 // The statement that `text` starts with, on one line.
 std::string statement_text(std::string_view text) {
@@ -44,24 +24,6 @@ std::string statement_text(std::string_view text) {
 }
 
 }  // namespace
-
-std::string_view name_of(Finding::Kind kind) {
-  constexpr std::string_view kNames[] = {"out-of-bounds", "misaligned", "race", "uninitialized",
-                                         "barrier",       "deadlock",   "trap", "step-limit"};
-  return kNames[static_cast<u8>(kind)];
-}
-
-std::string to_string(const Finding& finding) {
-  std::string text;
-  if (!finding.sites.empty()) {
-    const CodeLocation& code = finding.sites.front().code;
-    text = (code.source.empty() ? ptx_place(code) : frame_text(code.source.back())) + ": ";
-  }
-  text += concat("error: ", name_of(finding.kind), " in kernel ", finding.kernel, ": ", finding.message);
-  if (finding.count > 1) text += concat(" (", finding.count, " times)");
-  for (const Finding::Site& site : finding.sites) text += site_text(site, finding.kernel);
-  return text;
-}
 
 namespace sim {
 

@@ -33,6 +33,15 @@ TEST_CASE("the generated files do not depend on the order of the exports") {
                                     Mentions("<ptxkit::DevicePtr<const Limits>> with_struct;"));
 }
 
+TEST_CASE("generated PTX names C++ lines only if asked to") {
+  for (const bool line_info : {false, true}) {
+    const auto files = value_of(emit::generate_files(
+        {&ptxkit_export_plain},
+        {.name = "set", .name_space = "set", .targets = {Target{75}}, .line_info = line_info}));
+    CHECK((files.at("plain.sm_75.ptx").find("generator_test.cc") != std::string::npos) == line_info);
+  }
+}
+
 TEST_CASE("the generator names mistakes, with the line of the export") {
   CHECK_THAT(error_of(generate({})), Mentions("PTXKIT_EXPORT"));
   CHECK_THAT(error_of(generate({&ptxkit_export_plain, &ptxkit_export_plain})), Mentions("also exported"));

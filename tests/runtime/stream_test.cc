@@ -72,7 +72,7 @@ TEST_CASE("impossible sizes are refused, and the device still works") {
   CHECK(absl::IsResourceExhausted(device.allocate<f64>(~u64{0} / 8 + 2).status()));
   CHECK(absl::IsResourceExhausted(device.allocate<u8>(u64{1} << 44).status()));
 
-  const auto y = value_of(device.upload(Floats{1, 2, 3}));
+  const auto y = value_of(device.upload({1.0f, 2.0f, 3.0f}));
   const Stream stream = device.default_stream();
   CHECK_FALSE(stream.upload(y.ptr() + 2, Floats(1 << 20)).ok());
   CHECK_THAT(error_of(stream.copy(y.ptr() + 1, y, 2)), Mentions("overlap"));
@@ -86,7 +86,7 @@ TEMPLATE_TEST_CASE("fill and copy touch exactly their range", "", u8, u16, f32, 
   const auto value = static_cast<TestType>(0x0102030405060708);
   const Stream stream = value_of(device.create_stream());
   const auto buffer = value_of(device.allocate<TestType>(kCount + 5));
-  REQUIRE_OK(stream.fill(buffer.ptr(), 0, buffer.size()));
+  REQUIRE_OK(stream.fill(buffer, 0, buffer.size()));
   REQUIRE_OK(stream.fill(buffer.ptr() + 1, value, kCount));
   REQUIRE_OK(stream.copy(buffer.ptr() + kCount + 2, buffer, 2));
 
@@ -133,7 +133,7 @@ TEST_CASE("a graph runs only when launched, and keeps its functions and scratch 
     PTXKIT_RETURN_IF_ERROR(stream.copy(scratch.ptr(), y, 1));
     PTXKIT_RETURN_IF_ERROR(
         function.launch({.grid = 1, .block = 2, .stream = stream}, scratch, 3.0f, 0.0f, 2));
-    return stream.copy(y.ptr(), scratch, 2);
+    return stream.copy(y, scratch, 2);
   }));
   CHECK(read(stream, y) == Floats{1, 2});
 

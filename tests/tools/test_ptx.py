@@ -47,6 +47,12 @@ def test_run_writes_each_buffer_under_its_position(ptxkit):
     assert np.load("a/b/arg1.npy").tolist() == [[0, 2, 4], [6, 8, 10]]
 
 
+def test_run_warns_of_doubles_that_the_ptx_cannot_mean(ptxkit):
+    np.save("x.npy", np.zeros(4))
+    assert "warning: arg0 holds f64" in ptxkit(*ptxkit.launch("keep", "x.npy")).stderr
+    assert "warning" not in ptxkit(*ptxkit.launch("keep", "f32:x.npy")).stderr
+
+
 def test_scalars_and_structs_arrive_exactly(ptxkit):
     np.save("pair.npy", np.uint64([5, 6]))
     words = ["new:u8:24", "u64:0xfffffffffffffffe", "s32:-2147483648", "f32:0.1", "bytes:pair.npy"]

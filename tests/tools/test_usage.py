@@ -5,11 +5,13 @@ import pytest
 COMMANDS = ["devices", "list", "check", "emit", "apply", "verify", "fmt", "run", "bench"]
 
 
-def test_help_names_every_command_and_each_has_its_own(ptxkit):
+def test_help_names_every_command_and_each_has_examples(ptxkit):
     overview = ptxkit("--help").stdout
     for command in COMMANDS:
         assert f"\n  {command} " in overview
-        assert f"ptxkit {command}" in ptxkit(command, "--help").stdout
+        page = ptxkit(command, "--help").stdout
+        assert f"\n  ptxkit {command}" in page.partition("Example")[2]
+        assert ptxkit("help", command).stdout == page
 
 
 @pytest.mark.parametrize(

@@ -93,7 +93,8 @@ void add_commands(CLI::App& app, Options& options) {
     return added;
   };
   command("devices", "List the devices", "Example:\n  ptxkit devices --json");
-  command("list", "List the operations, with their inputs and outputs, and the kernels", "Example:\n  ptxkit list");
+  command("list", "List the operations, with their inputs and outputs, and the kernels",
+          "Example:\n  ptxkit list");
 
   CLI::App& check = command("check", "Run operations against their CPU references", kCheckHelp);
   add_case_options(check, options);

@@ -71,65 +71,13 @@ f64 occupancy(const Resources& used, const DeviceProperties& device) {
   return static_cast<f64>(blocks * warps) / static_cast<f64>(most_warps);
 }
 
-std::string percent(f64 fraction) { return absl::StrFormat("%.0f%%", 100 * fraction); }
-
-std::string percent(u64 part, u64 whole) {
-  return whole == 0 ? "" : percent(static_cast<f64>(part) / static_cast<f64>(whole));
-}
-
-std::string unless_zero(u64 count) { return count == 0 ? "" : concat(count); }
-
-u64 traffic(const Counters& counters) { return counters.global_read_bytes + counters.global_write_bytes; }
-
-std::string place_of(const CodeLocation& code) {
-  const auto base_name = [](const std::string& path) { return path.substr(path.rfind('/') + 1); };
-  if (code.source.empty()) {
-    return concat(
-        code.ptx_file.empty() ? "PTX" : base_name(code.ptx_file), ":", code.ptx_line, "  ",
-        code.instruction.substr(0, code.instruction.find_first_of(" \t;", code.instruction.find('.'))));
-  }
-  const auto frame = [&](const SourceFrame& at) { return concat(base_name(at.file), ":", at.line); };
-  if (code.source.size() == 1) return frame(code.source.front());
-  return concat(frame(code.source.front()), " from ", frame(code.source.back()));
-}
-
-Row counters_row(std::string place, const Counters& counters) {
-  return {std::move(place),
-          concat(counters.warp_instructions),
-          percent(counters.thread_instructions, counters.warp_instructions * kWarpSize),
-          unless_zero(counters.global_read_bytes),
-          unless_zero(counters.global_write_bytes),
-          percent(counters.global_requested_bytes, traffic(counters)),
-          unless_zero(counters.bank_conflicts),
-          unless_zero(counters.divergent_branches)};
-}
-
-// The lines with the greatest share of instructions, traffic, conflicts or divergence, in their own order.
-std::vector<const Profile::Line*> costliest_lines(const Profile& profile) {
-  constexpr std::size_t kMostLines = 30;
-  const auto share = [](u64 part, u64 whole) { return static_cast<f64>(part) / static_cast<f64>(whole + 1); };
-  const auto weight = [&](const Profile::Line* line) {
-    const Counters& own = line->counters;
-    const Counters& all = profile.total;
-    return share(own.warp_instructions, all.warp_instructions) + share(traffic(own), traffic(all)) +
-           share(own.bank_conflicts, all.bank_conflicts) +
-           share(own.divergent_branches, all.divergent_branches);
-  };
-  std::vector<const Profile::Line*> lines;
-  for (const Profile::Line& line : profile.lines) lines.push_back(&line);
-  std::sort(lines.begin(), lines.end(), [&](auto a, auto b) { return weight(a) > weight(b); });
-  lines.resize(std::min(lines.size(), kMostLines));
-  std::sort(lines.begin(), lines.end());
-  return lines;
-}
-
 std::string format_resources(const std::vector<Resources>& resources) {
   if (resources.empty()) return "Registers, spills and occupancy need ptxas on the PATH.\n";
   std::vector<Row> rows = {{"kernel", "threads", "registers", "spilled", "stack", "shared", "occupancy"}};
   for (const Resources& used : resources) {
     rows.push_back({used.kernel, concat(used.threads), concat(used.registers), concat(used.spill_bytes, " B"),
                     concat(used.stack_bytes, " B"), concat(used.shared_bytes, " B"),
-                    percent(used.occupancy)});
+                    absl::StrFormat("%.0f%%", 100 * used.occupancy)});
   }
   return format_table("lrrrrrr", rows);
 }
@@ -153,23 +101,8 @@ std::vector<Resources> measure_resources(const Profile& profile, const DevicePro
 }
 
 std::string format_profile(const Profile& profile, const std::vector<Resources>& resources) {
-  if (profile.launches == 0) return "\nNothing was launched, so there is no profile.\n";
-  std::vector<Row> rows = {
-      {"", "warp", "lanes", "bytes", "bytes", "of them", "bank", "divergent"},
-      {"line", "instructions", "active", "read", "written", "used", "conflicts", "branches"}};
-  const std::vector<const Profile::Line*> lines = costliest_lines(profile);
-  std::string_view kernel;
-  for (const Profile::Line* line : lines) {
-    if (std::exchange(kernel, line->kernel) != line->kernel) rows.push_back({line->kernel.substr(0, 48)});
-    rows.push_back(counters_row("  " + place_of(line->code), line->counters));
-  }
-  if (const std::size_t rest = profile.lines.size() - lines.size(); rest > 0) {
-    rows.push_back({concat("and ", counted(rest, "cheaper line"))});
-  }
-  rows.push_back(counters_row("total", profile.total));
-  return concat("\nProfile of ", profile.launches, profile.launches == 1 ? " launch" : " launches",
-                ". These are counts, not times.\n", format_table("lrrrrrrr", rows), "\n",
-                format_resources(resources));
+  return concat("\n", to_string(profile), "\n",
+                profile.launches == 0 ? "" : "\n" + format_resources(resources));
 }
 
 }  // namespace ptxkit::tools

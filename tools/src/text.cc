@@ -9,7 +9,6 @@
 #include <mutex>
 #include <thread>
 
-#include <absl/strings/ascii.h>
 #include <absl/strings/str_format.h>
 
 namespace ptxkit::tools {
@@ -31,23 +30,6 @@ std::string with_prefix(double value, std::string_view unit) {
   const double scaled = value / std::pow(1000, step);
   const int decimals = scaled < 10 ? 2 : scaled < 100 ? 1 : 0;
   return concat(absl::StrFormat("%.*f ", decimals, scaled), kPrefixes[step + 3], unit);
-}
-
-std::string format_table(std::string_view alignments, const std::vector<Row>& rows) {
-  std::vector<std::size_t> widths(alignments.size());
-  for (const Row& row : rows) {
-    for (std::size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
-  }
-  std::string table;
-  for (const Row& row : rows) {
-    std::string line;
-    for (std::size_t i = 0; i < row.size(); ++i) {
-      const std::string padding(widths[i] - row[i].size(), ' ');
-      line += alignments[i] == 'r' ? concat(padding, row[i], "  ") : concat(row[i], padding, "  ");
-    }
-    table += concat(absl::StripTrailingAsciiWhitespace(line), "\n");
-  }
-  return table;
 }
 
 class Progress::Ticker {

@@ -1,4 +1,4 @@
-// Text for people: messages, tables, and progress.
+// Text for people: messages and progress.
 #pragma once
 
 #include <memory>
@@ -6,14 +6,18 @@
 #include <string_view>
 #include <vector>
 
+#include <ptxkit/ptxir/detail/text_table.h>
+
 #include "registry/errors.h"
 
 namespace ptxkit::tools {
 
 using detail::concat;
+using detail::format_table;
 using registry::about;
 using registry::invalid;
 using registry::unknown_name;
+using Row = detail::TextRow;
 
 // A command's results go to standard output, and all else to standard error.
 void print(std::string_view text);
@@ -24,11 +28,6 @@ void print_message(std::string_view text);
 
 // Three significant digits, with an SI prefix: "1.50 GB/s".
 [[nodiscard]] std::string with_prefix(double value, std::string_view unit);
-
-using Row = std::vector<std::string>;
-
-// Lines up the columns. `alignments` has an `l` or an `r` for each.
-[[nodiscard]] std::string format_table(std::string_view alignments, const std::vector<Row>& rows);
 
 // While it lives, a terminal shows the label and the time that has passed. Quick work shows nothing.
 class Progress {

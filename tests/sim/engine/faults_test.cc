@@ -45,6 +45,9 @@ TEST_CASE("every state space has its bounds") {
   };
   CHECK_THAT(stray("st.global.u32 [%data+-4], 0;"),
              Mentions("write of 4 bytes at byte -4") && Mentions("before its start"));
+  CHECK_THAT(stray("mad.wide.u32 %rd0, -1, 4, %data; ld.global.u32 %v, [%rd0];"),
+             Mentions("wrapped below 0"));
+  CHECK_THAT(stray("ld.global.u32 %v, [%data+4096];"), !Mentions("wrapped"));
   CHECK_THAT(stray("ld.global.u64 %rd0, [%data];"), Mentions("read of 8 bytes at byte 0"));
   CHECK_THAT(stray("mov.u64 %rd0, 0; atom.add.u32 %v, [%rd0+8], 1;"), Mentions("null pointer"));
   CHECK_THAT(stray(".shared .b32 a[4], b[4]; st.shared.u32 [b], 0; st.shared.u32 [a+16], 0;"),

@@ -113,6 +113,7 @@ TEST_CASE("rows are source lines, and add up over launches") {
     CHECK(instructions == profile.total.warp_instructions);
     CHECK((rows[10].global_read_bytes == 256 * launches && rows[10].bank_conflicts == 0));
     CHECK((rows[11].warp_instructions == 2 * launches && rows[11].bank_conflicts == launches));
+    CHECK_THAT(to_string(profile), Mentions("\n  kernel.cc:11 ") && Mentions("\ntotal "));
   }
 }
 

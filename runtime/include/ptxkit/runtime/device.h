@@ -62,12 +62,16 @@ class Device {
     return Buffer<T>(std::move(bytes));
   }
 
-  // A new buffer with the contents of a vector, an array or a span, ready for any stream.
+  // A new buffer with the contents of a vector, an array, a span or a list, ready for any stream.
   template <detail::HostArray Range, class T = detail::ItemOf<Range>>
   [[nodiscard]] absl::StatusOr<Buffer<T>> upload(const Range& values) const {
     PTXKIT_TRY(buffer, allocate<T>(std::span(values).size()));
     PTXKIT_RETURN_IF_ERROR(default_stream().upload(buffer.ptr(), values));
     return buffer;
+  }
+  template <class T>
+  [[nodiscard]] absl::StatusOr<Buffer<T>> upload(std::initializer_list<T> values) const {
+    return upload(std::span(values));
   }
 
   // Each load compiles the PTX anew, and has its own copy of the module's variables.

@@ -11,6 +11,7 @@
 
 #include <cstring>
 
+#include <ptxkit/runtime/buffer.h>
 #include <ptxkit/runtime/detail/handles.h>
 
 namespace ptxkit {
@@ -67,6 +68,11 @@ class Stream {
     static_assert(!std::is_const_v<T>, "cannot copy to const elements");
     return copy_elements(to.address(), from.address(), count, sizeof(T));
   }
+  template <class T>
+  absl::Status copy(const Buffer<T>& to, DevicePtr<const std::type_identity_t<T>> from,
+                    detail::Count count) const {
+    return copy(to.ptr(), from, count);
+  }
 
   // Queues setting `count` elements to `value`.
   template <class T>
@@ -76,6 +82,10 @@ class Stream {
     u64 bits = 0;
     std::memcpy(&bits, &value, sizeof(T));
     return fill_elements(to.address(), bits, count, sizeof(T));
+  }
+  template <class T>
+  absl::Status fill(const Buffer<T>& to, const std::type_identity_t<T>& value, detail::Count count) const {
+    return fill(to.ptr(), value, count);
   }
 
   // Waits for the work that is queued. A kernel's fault comes back here, with the code `kAborted`.

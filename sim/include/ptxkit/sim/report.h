@@ -96,6 +96,9 @@ struct Profile {
   std::vector<Kernel> kernels;
 };
 
+// A table of the 30 costliest lines and the total, with no line break after the last row.
+[[nodiscard]] std::string to_string(const Profile& profile);
+
 struct SimulatorReport {
   std::vector<Finding> findings;
   std::optional<Profile> profile;  // if `SimulatorOptions::profile` is set
