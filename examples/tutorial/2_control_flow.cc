@@ -49,23 +49,21 @@ void mistake(KernelBuilder& k, Global<u32> out, Val<u32> n) {
 absl::Status run() {
   PTXKIT_TRY(device, gpu_or_simulator());
 
-  PTXKIT_TRY(collatz_kernel, build("collatz", collatz, device.target()));
-  PTXKIT_TRY(count_steps, device.load(collatz_kernel));
+  PTXKIT_TRY(count_steps, device.load(build("collatz", collatz, device.target())));
   PTXKIT_TRY(steps, device.allocate<u32>(10));
   PTXKIT_RETURN_IF_ERROR(count_steps.launch({.grid = 1, .block = 32}, steps, steps.size()));
   PTXKIT_TRY(counts, steps.download());
   std::cout << "9 reaches 1 in " << counts[8] << " steps on " << device.name() << "\n";
   if (counts != std::vector<u32>{0, 1, 7, 2, 5, 8, 16, 3, 19, 6}) return absl::InternalError("wrong steps");
 
-  PTXKIT_TRY(cubes_kernel, build("sum_of_cubes", sum_of_powers(3), device.target()));
-  PTXKIT_TRY(sum_cubes, device.load(cubes_kernel));
+  PTXKIT_TRY(sum_cubes, device.load(build("sum_of_cubes", sum_of_powers(3), device.target())));
   PTXKIT_TRY(total, device.allocate<u32>(1));
   PTXKIT_RETURN_IF_ERROR(sum_cubes.launch({.grid = 1, .block = 1}, total, 10));
   PTXKIT_TRY(sum, total.download());
   std::cout << "the first 10 cubes add up to " << sum[0] << "\n";
   if (sum[0] != 55 * 55) return absl::InternalError("wrong sum");
 
-  const absl::Status refusal = build("mistake", mistake, device.target()).status();
+  const absl::Status refusal = device.load(build("mistake", mistake, device.target())).status();
   std::cout << refusal.message() << "\n";
   return refusal.ok() ? absl::InternalError("the mistake went unnoticed") : absl::OkStatus();
 }

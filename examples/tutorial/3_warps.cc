@@ -34,8 +34,7 @@ absl::Status run() {
   for (int i = 0; i < 1000; ++i) values[i] = i % 3 == 0 ? i : -i;
 
   PTXKIT_TRY(device, gpu_or_simulator());
-  PTXKIT_TRY(kernel, build("keep_positive", keep_positive, device.target()));
-  PTXKIT_TRY(function, device.load(kernel));
+  PTXKIT_TRY(function, device.load(build("keep_positive", keep_positive, device.target())));
   PTXKIT_TRY(x, device.upload(values));
   PTXKIT_TRY(kept, device.allocate<s32>(x.size()));
   PTXKIT_TRY(count, device.upload<u32>({0}));

@@ -27,8 +27,7 @@ absl::Status check_reverse(const Device& device, bool has_barrier) {
   std::vector<s32> values(kThreads);
   std::iota(values.begin(), values.end(), 0);
 
-  PTXKIT_TRY(kernel, build("reverse", reverse_kernel(has_barrier), device.target()));
-  PTXKIT_TRY(function, device.load(kernel));
+  PTXKIT_TRY(function, device.load(build("reverse", reverse_kernel(has_barrier), device.target())));
   PTXKIT_TRY(x, device.upload(values));
   PTXKIT_RETURN_IF_ERROR(function.launch({.grid = 1}, x));
   PTXKIT_TRY(result, x.download());

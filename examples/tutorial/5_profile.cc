@@ -40,8 +40,7 @@ absl::StatusOr<Counters> measure(const char* name, const auto& transpose) {
   std::iota(matrix.begin(), matrix.end(), 0.0f);
 
   PTXKIT_TRY(device, simulator({.profile = true}));
-  PTXKIT_TRY(kernel, build(name, transpose, device.target()));
-  PTXKIT_TRY(function, device.load(kernel));
+  PTXKIT_TRY(function, device.load(build(name, transpose, device.target())));
   PTXKIT_TRY(in, device.upload(matrix));
   PTXKIT_TRY(out, device.allocate<f32>(in.size()));
   const LaunchConfig config = {.grid = {kSide / kTile, kSide / kTile}, .block = {kTile, kTile}};

@@ -79,6 +79,13 @@ class Device {
   [[nodiscard]] absl::StatusOr<Function<Params...>> load(const Kernel<Params...>& kernel) const {
     return typed<Function<Params...>>(load_untyped(kernel));
   }
+  // For `device.load(build(...))`: it passes an error on.
+  template <class... Params>
+  [[nodiscard]] absl::StatusOr<Function<Params...>> load(
+      const absl::StatusOr<Kernel<Params...>>& kernel) const {
+    if (!kernel.ok()) return kernel.status();
+    return load(*kernel);
+  }
   template <class... Params>
   [[nodiscard]] absl::StatusOr<Function<Params...>> load(const EmbeddedKernel<Params...>& kernel) const {
     return typed<Function<Params...>>(load_embedded(kernel.name, kernel.variants, {sizeof(Params)...}));
