@@ -126,8 +126,12 @@ Raw FunctionBuilder::compute_lazy(Here here, Raw value) {
     const auto along = [&](Special x) {
       return Raw{.bits = static_cast<u64>(x) + value.bits, .kind = Raw::Kind::special};
     };
+    Raw extent = along(Special::ntid_x);
+    if (const std::optional<Dim3> block = module_.facade().block_size()) {
+      extent = u32_constant(std::array{block->x, block->y, block->z}[value.bits]);
+    }
     return compute(here, Op::mad, {Mod::lo, Mod::u32}, Type::u32,
-                   {along(Special::ctaid_x), along(Special::ntid_x), along(Special::tid_x)});
+                   {along(Special::ctaid_x), extent, along(Special::tid_x)});
   }
   const auto kind = value.kind == Raw::Kind::special ? Operand::Kind::special : Operand::Kind::variable;
   Instruction move(here, Op::mov, {size_of(value.type) == 8 ? Mod::u64 : Mod::u32});

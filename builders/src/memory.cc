@@ -135,7 +135,9 @@ Address advance(Here here, Address address, Raw index, s64 element_size) {
   }
   const Raw scale{.bits = static_cast<u64>(element_size), .type = Type::s64};
   if (is_narrow) {
-    address.base = compute(here, Op::mad, {Mod::wide, to_mod(index.type)}, type, {index, scale, address.base});
+    // ptxas fuses this pair into one instruction, but takes a `mad.wide` apart into as many as four.
+    const Raw bytes = compute(here, Op::mul, {Mod::wide, to_mod(index.type)}, type, {index, scale});
+    address.base = compute(here, Op::add, {to_mod(type)}, type, {address.base, bytes});
   } else if (element_size == 1) {
     address.base = compute(here, Op::add, {to_mod(type)}, type, {address.base, index});
   } else {

@@ -149,7 +149,7 @@ TEST_CASE("selection names what is wrong with a call", "[selection]") {
 
 TEST_CASE("selection kernels assemble with no spills and no stack", "[selection]") {
   if (!has_tool("ptxas")) return;
-  const Target target{GENERATE(75, 120)};
+  const Target target{GENERATE(75, 90, 120)};
   for (const char* name : {"beam_topk_kernel", "group_maxima", "argmax", "topk_warp_queue",
                            "topk_radix_select", "topk_sort_runs", "topk_merge_runs"}) {
     check_no_spills(value_of(value_of(registry::find_kernel(name))->build(target)), target);

@@ -416,6 +416,7 @@ Val<u32> select_keys(KernelBuilder& k, const Row& row, RowTeam team, Val<u32> wa
 
 void radix_select(KernelBuilder& k, Arguments args, RowTeam team, int capacity) {
   k.block_size(team.threads);
+  k.min_blocks_per_sm(1024 / team.threads);  // left to itself, ptxas spills to fit more
   const Row row(args, cast<u64>(k.block_id().x));
   const Val wanted = args[&Selection::k];
   if (capacity == 0) {

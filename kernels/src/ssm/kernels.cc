@@ -69,23 +69,30 @@ class LaneSteps {
         clamped_(places_.map([&](Val<u32> place) { return min(place, end - width); })) {}
 
   Floats read(const Global<const f32>& row) const {
-    return flatten(clamped_.map([&](Val<u32> place) { return load_vector(row + place, width_); }));
+    return flatten(
+        clamped_.map([&](Val<u32> place) { return load_vector(at(row, place).read_only(), width_); }));
   }
 
   // What `write` has written, and zeros unless `condition` holds.
   Floats read_back_if(Val<bool> condition, const Global<f32>& row) const {
     return flatten(places_.map([&](Val<u32> place) {
-      return load_vector_if(condition && place < end_, row + place, width_, 0.0f);
+      return load_vector_if(condition && place < end_, at(row, place), width_, 0.0f);
     }));
   }
 
   void write(const Global<f32>& row, const Floats& values) const {
     for (int i = 0; i < places_.size(); ++i) {
-      store_vector_if(places_[i] < end_, row + places_[i], values.slice(i * width_, width_));
+      store_vector_if(places_[i] < end_, at(row, places_[i]), values.slice(i * width_, width_));
     }
   }
 
  private:
+  // `row + place`, but with no product of its own, which would take two registers for the whole tile.
+  template <class T>
+  static Global<T> at(const Global<T>& row, Val<u32> place) {
+    return Global<T>::from_bits(mad_wide(place, sizeof(T), row.bits()));
+  }
+
   int width_;  // of an access
   Val<u32> end_;
   Tile<Val<u32>> places_, clamped_;
@@ -150,7 +157,7 @@ void scan_tile(KernelBuilder& k, const Pass& pass, int group, const LaneSteps& s
   const auto scan_states = [&](Val<u32> begin, Val<u32> end, int count) {
     k.for_(begin, end, {.step = count, .unroll = 1}, [&](Val<u32> first) {
       const Tile b(count, [&](int) {
-        Floats values = steps.read(Global(row).read_only());
+        Floats values = steps.read(row);
         row += pass.stride;
         return values;
       });
@@ -180,7 +187,7 @@ void scan_segment(KernelBuilder& k, const Param<SsmArgs>& args, SsmTile tile, in
   const Val start = mul_wide(segment, args[&SsmArgs::segment_steps]);
   const Val length = steps_from(args, start, args[&SsmArgs::segment_steps]);
   const Val offset = cast<u64>(scan) * stride + start;
-  const Global x = (args[&SsmArgs::x] + offset).read_only();
+  const Global x = args[&SsmArgs::x] + offset;
   const Global y = args[&SsmArgs::y] + offset;
   const LaneRole role(lane);
   const Shared slots = k.shared<StateSlot>(kPassStates, {.name = "slots"});
