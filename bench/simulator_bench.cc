@@ -1,111 +1,132 @@
-// The simulator's speed on a softmax of 4096 columns, in thread instructions a second of wall-clock time, on
-// one and two host threads, and with the sanitizer.
+// The simulator's speed on the library's plain and tuned softmax: thread instructions a second on one host
+// thread, the gain from a second, and what the sanitizer and the profile cost. The four take turns, and each
+// counts with its shortest wall-clock time.
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <array>
+#include <chrono>
 #include <cmath>
+#include <functional>
+#include <limits>
 #include <vector>
 
 #include <benchmark/benchmark.h>
 
+#include <ptxkit/kernels/softmax.h>
 #include <ptxkit/sim.h>
+
+#include "softmax/kernels.h"
 
 namespace ptxkit {
 namespace {
 
-constexpr int kRows = 512;
-constexpr int kColumns = 4096;
-constexpr int kRowsInABlock = 8;
+constexpr SoftmaxShape kShape{.rows = 1024, .n = 4096};
+constexpr std::size_t kElements = kShape.rows * kShape.n;
 
-// A warp for each row, in three passes. It is text, so that the figure moves only with the simulator.
-constexpr EmbeddedPtx kVariants[] = {{{75}, R"(.version 7.0
-.target sm_75
-.address_size 64
-.visible .entry softmax(.param .u64 input, .param .u64 output, .param .u32 columns) {
-  .reg .b32 n, row, lane, j, step;
-  .reg .b64 x, y, at;
-  .reg .f32 value, other, top, sum;
-  .reg .pred more;
-  ld.param.u64 x, [input]; ld.param.u64 y, [output]; ld.param.u32 n, [columns];
-  mov.u32 row, %ctaid.x; mov.u32 j, %ntid.y; mov.u32 lane, %tid.y; mad.lo.u32 row, row, j, lane;
-  mul.lo.u32 row, row, n; mad.wide.u32 x, row, 4, x; mad.wide.u32 y, row, 4, y;
-  mov.u32 lane, %tid.x; mov.f32 top, 0fff800000; mov.f32 sum, 0.0;
+enum class Kind : u8 { plain, tuned };
 
-  mov.u32 j, lane; mov.u32 step, 16;
-MAX:
-  mad.wide.u32 at, j, 4, x; ld.global.f32 value, [at]; max.f32 top, top, value;
-  add.u32 j, j, 32; setp.lt.u32 more, j, n; @more bra MAX;
-WARP_MAX:
-  shfl.sync.bfly.b32 other, top, step, 31, -1; max.f32 top, top, other;
-  shr.u32 step, step, 1; setp.ne.u32 more, step, 0; @more bra WARP_MAX;
-
-  mov.u32 j, lane; mov.u32 step, 16;
-SUM:
-  mad.wide.u32 at, j, 4, x; ld.global.f32 value, [at]; sub.f32 value, value, top;
-  mul.f32 value, value, 0f3fb8aa3b; ex2.approx.ftz.f32 value, value; add.f32 sum, sum, value;
-  add.u32 j, j, 32; setp.lt.u32 more, j, n; @more bra SUM;
-WARP_SUM:
-  shfl.sync.bfly.b32 other, sum, step, 31, -1; add.f32 sum, sum, other;
-  shr.u32 step, step, 1; setp.ne.u32 more, step, 0; @more bra WARP_SUM;
-
-  mov.u32 j, lane; rcp.rn.f32 sum, sum;
-SCALE:
-  mad.wide.u32 at, j, 4, x; ld.global.f32 value, [at]; sub.f32 value, value, top;
-  mul.f32 value, value, 0f3fb8aa3b; ex2.approx.ftz.f32 value, value; mul.f32 value, value, sum;
-  mad.wide.u32 at, j, 4, y; st.global.f32 [at], value;
-  add.u32 j, j, 32; setp.lt.u32 more, j, n; @more bra SCALE;
-})"}};
-constexpr EmbeddedKernel<DevicePtr<const f32>, DevicePtr<f32>, u32> kSoftmax{"softmax", kVariants};
-
-// A softmax that is ready to launch on its own simulator.
-struct Workload {
-  Device device;
-  Function<DevicePtr<const f32>, DevicePtr<f32>, u32> function;
-  Buffer<f32> x;
-  Buffer<f32> y;
-
-  static absl::StatusOr<Workload> make(SimulatorOptions options) {
+// A softmax that is ready to run on a simulator of its own.
+class Workload {
+ public:
+  static absl::StatusOr<Workload> make(Kind kind, SimulatorOptions options) {
+    static const std::vector<f32> kLogits = [] {
+      std::vector<f32> logits(kElements);
+      for (std::size_t i = 0; i < kElements; ++i) logits[i] = 4 * std::sin(static_cast<f32>(i));
+      return logits;
+    }();
     PTXKIT_TRY(device, simulator(std::move(options)));
-    PTXKIT_TRY(function, device.load(kSoftmax));
-    std::vector<f32> logits(std::size_t{kRows} * kColumns);
-    for (std::size_t i = 0; i < logits.size(); ++i) logits[i] = 4 * std::sin(static_cast<f32>(i));
-    PTXKIT_TRY(x, device.upload(logits));
-    PTXKIT_TRY(y, device.allocate<f32>(logits.size()));
-    return Workload{device, function, std::move(x), std::move(y)};
+    PTXKIT_TRY(launch, kind == Kind::plain ? plain_launch(device) : tuned_launch(device));
+    PTXKIT_TRY(x, device.upload(kLogits));
+    PTXKIT_TRY(y, device.allocate<f32>(kElements));
+    return Workload(device, std::move(launch), std::move(x), std::move(y));
   }
 
-  [[nodiscard]] absl::Status run() const {
-    PTXKIT_RETURN_IF_ERROR(function.launch(
-        {.grid = kRows / kRowsInABlock, .block = {kWarpSize, kRowsInABlock}}, x, y, kColumns));
-    return device.synchronize();
+  absl::Status run() {
+    const auto start = std::chrono::steady_clock::now();
+    PTXKIT_RETURN_IF_ERROR(launch_(x_, y_));
+    PTXKIT_RETURN_IF_ERROR(device_.synchronize());
+    seconds_ =
+        std::min(seconds_, std::chrono::duration<f64>(std::chrono::steady_clock::now() - start).count());
+    return absl::OkStatus();
   }
+
+  [[nodiscard]] const Device& device() const { return device_; }
+  [[nodiscard]] f64 seconds() const { return seconds_; }
+
+ private:
+  using Launch = std::function<absl::Status(DevicePtr<const f32>, DevicePtr<f32>)>;
+
+  Workload(Device device, Launch launch, Buffer<f32> x, Buffer<f32> y)
+      : device_(std::move(device)), launch_(std::move(launch)), x_(std::move(x)), y_(std::move(y)) {}
+
+  static absl::StatusOr<Launch> plain_launch(const Device& device) {
+    PTXKIT_TRY(kernel, build("softmax_kernel", kernels::softmax_kernel, device.target()));
+    PTXKIT_TRY(function, device.load(kernel));
+    return [function](DevicePtr<const f32> x, DevicePtr<f32> y) {
+      return function.launch({.grid = kShape.rows}, x, y, kShape.n);
+    };
+  }
+
+  // Rows this short need no workspace.
+  static absl::StatusOr<Launch> tuned_launch(const Device& device) {
+    PTXKIT_TRY(plan, SoftmaxPlan<f32>::create(device, SoftmaxKind::softmax, kShape));
+    return [plan, stream = device.default_stream()](DevicePtr<const f32> x, DevicePtr<f32> y) {
+      return plan.run(stream, x, y, {});
+    };
+  }
+
+  Device device_;
+  Launch launch_;
+  Buffer<f32> x_;
+  Buffer<f32> y_;
+  f64 seconds_ = std::numeric_limits<f64>::infinity();
 };
 
-absl::StatusOr<u64> count_thread_instructions() {
-  PTXKIT_TRY(workload, Workload::make({.profile = true}));
-  PTXKIT_RETURN_IF_ERROR(workload.run());
-  PTXKIT_TRY(report, take_report(workload.device));
-  return report.profile->total.thread_instructions;
+// The sanitizer's memory over the bytes that the kernel touches. A process's peak only ever rises, so this
+// has to come before any other run.
+absl::StatusOr<f64> shadow_per_byte() {
+  std::array<f64, 2> peaks{};
+  for (const bool sanitize : {false, true}) {
+    PTXKIT_TRY(workload, Workload::make(Kind::plain, {.sanitize = sanitize, .threads = 1}));
+    PTXKIT_RETURN_IF_ERROR(workload.run());
+    rusage usage{};
+    getrusage(RUSAGE_SELF, &usage);
+    peaks[sanitize ? 1 : 0] = 1024.0 * static_cast<f64>(usage.ru_maxrss);
+  }
+  return (peaks[1] - peaks[0]) / (2.0 * sizeof(f32) * kElements);
 }
 
-absl::Status measure(benchmark::State& state) {
-  static const absl::StatusOr<u64> kCount = count_thread_instructions();
-  PTXKIT_TRY(count, kCount);
-  PTXKIT_TRY(workload,
-             Workload::make({.sanitize = state.range(1) != 0, .threads = static_cast<int>(state.range(0))}));
-  for ([[maybe_unused]] auto iteration : state) PTXKIT_RETURN_IF_ERROR(workload.run());
-  state.counters["thread_instructions"] = {static_cast<f64>(count),
-                                           benchmark::Counter::kIsIterationInvariantRate};
+absl::Status measure(benchmark::State& state, Kind kind) {
+  static const absl::StatusOr<f64> kShadow = shadow_per_byte();
+  PTXKIT_RETURN_IF_ERROR(kShadow.status());
+  PTXKIT_TRY(alone, Workload::make(kind, {.threads = 1}));
+  PTXKIT_TRY(on_two, Workload::make(kind, {.threads = 2}));
+  PTXKIT_TRY(sanitized, Workload::make(kind, {.sanitize = true, .threads = 1}));
+  PTXKIT_TRY(profiled, Workload::make(kind, {.profile = true, .threads = 1}));
+  PTXKIT_RETURN_IF_ERROR(profiled.run());
+  PTXKIT_TRY(report, take_report(profiled.device()));
+
+  for ([[maybe_unused]] auto iteration : state) {
+    for (Workload* workload : {&alone, &on_two, &sanitized, &profiled})
+      PTXKIT_RETURN_IF_ERROR(workload->run());
+  }
+  state.counters["instructions_per_second"] =
+      static_cast<f64>(report.profile->total.thread_instructions) / alone.seconds();
+  state.counters["gain_on_two_threads"] = alone.seconds() / on_two.seconds();
+  state.counters["sanitizer_slowdown"] = sanitized.seconds() / alone.seconds();
+  state.counters["profile_slowdown"] = profiled.seconds() / alone.seconds();
+  if (kind == Kind::plain) state.counters["shadow_per_byte"] = *kShadow;
   return absl::OkStatus();
 }
 
-void softmax_on_simulator(benchmark::State& state) {
-  if (const absl::Status status = measure(state); !status.ok())
-    state.SkipWithError(status.ToString().c_str());
+void softmax_on_simulator(benchmark::State& state, Kind kind) {
+  const absl::Status status = measure(state, kind);
+  if (!status.ok()) state.SkipWithError(status.ToString().c_str());
 }
 
-BENCHMARK(softmax_on_simulator)
-    ->ArgNames({"host_threads", "sanitize"})
-    ->ArgsProduct({{1, 2}, {0, 1}})
-    ->UseRealTime()
-    ->Unit(benchmark::kMillisecond);
+BENCHMARK_CAPTURE(softmax_on_simulator, plain, Kind::plain)->Iterations(10)->Unit(benchmark::kMillisecond);
+BENCHMARK_CAPTURE(softmax_on_simulator, tuned, Kind::tuned)->Iterations(10)->Unit(benchmark::kMillisecond);
 
 }  // namespace
 }  // namespace ptxkit
