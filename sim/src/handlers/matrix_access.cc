@@ -109,13 +109,12 @@ void move_fragment(Registers& registers, const Instruction& instruction, LaneMas
   const u64 base = read_lane(registers, instruction.source(0), 0) + instruction.displacement;
 
   // The ISA asks for more, but CUDA allows this much, and kernels rely on it.
-  constexpr u64 kLineAlignment = 16;
   const auto bits = static_cast<u64>(fragment.element_bits());
-  if (base % kLineAlignment != 0 || stride * bits % (8 * kLineAlignment) != 0) {
-    return warp.fail(
-        Finding::Kind::misaligned, instruction, 0, loads ? "read" : "write",
-        detail::concat("a matrix at 0x", absl::Hex(base), " with a stride of ", stride,
-                       " elements has lines that are not aligned to ", kLineAlignment, " bytes"));
+  const u64 alignment = std::min<u64>(16, default_stride(fragment, is_column_major) * bits / 8);
+  if (base % alignment != 0 || stride * bits % (8 * alignment) != 0) {
+    return warp.fail(Finding::Kind::misaligned, instruction, 0, loads ? "read" : "write",
+                     detail::concat("a matrix at 0x", absl::Hex(base), " with a stride of ", stride,
+                                    " elements has lines that are not aligned to ", alignment, " bytes"));
   }
 
   // Elements of less than a byte lie in memory as they do in a register.
