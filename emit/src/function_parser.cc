@@ -225,9 +225,8 @@ class FunctionParser {
     const Token first = lexer_.expect(Token::Kind::name, "an instruction");
     if (instruction.guard == kNone && lexer_.take_if(':')) return parse_labelled(first);
     parse_opcode(first, instruction);
-    operands_.parse_operands(instruction);
+    operands_.finish_instruction(instruction);
     lexer_.expect(';');
-    function_.body.push_back(instruction);
   }
 
   void parse_opcode(const Token& mnemonic, Statement& instruction) {

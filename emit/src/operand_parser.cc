@@ -1,5 +1,6 @@
 #include "operand_parser.h"
 
+#include <ptxkit/ptxir/detail/table.h>
 #include <ptxkit/ptxir/detail/text.h>
 
 #include "expressions.h"
@@ -26,12 +27,18 @@ bool is_video_selector(std::string_view word) {
          word.find_first_not_of("01234567", 2) == std::string_view::npos;
 }
 
+Type unsigned_type(int size) { return size == 8 ? Type::u64 : size == 4 ? Type::u32 : Type::u16; }
+
 }  // namespace
 
-void OperandParser::parse_operands(Statement& instruction) {
+void OperandParser::finish_instruction(Statement instruction) {
   instruction_ = &instruction;
   for (bool more = !lexer_.at(';'); more; more = lexer_.take_if(',')) pending_.push_back(parse_operand(0));
   close_operands(instruction);
+  function_.body.push_back(instruction);
+  if (std::exchange(next_temporary_, 0) != 0)
+    function_.body.push_back({.kind = Statement::Kind::close_scope});
+  instruction_ = nullptr;
 }
 
 void OperandParser::parse_branch_targets(Statement& statement) {
@@ -79,6 +86,9 @@ Operand OperandParser::whole_register(u32 set, u32 number) {
 
 Operand OperandParser::parse_operand(int depth) {
   const Operand operand = parse_single(depth);
+  if (lexer_.at('+') && is_integer_register(operand) && !(pending_.empty() && writes_first_operand())) {
+    return parse_added_offset(operand);
+  }
   if (!lexer_.take_if('|')) return operand;
   const std::size_t first = pending_.size();
   pending_.push_back(operand);
@@ -89,7 +99,7 @@ Operand OperandParser::parse_operand(int depth) {
 Operand OperandParser::parse_single(int depth) {
   if (lexer_.at(Token::Kind::name) && !lexer_.at("WARP_SZ")) return parse_named();
   // The deepest that PTX has is a vector in brackets.
-  if (depth < 2 && lexer_.at('{')) return parse_group(Kind::vector, '}', depth);
+  if (depth < 2 && lexer_.at('{') && !is(Op::call)) return parse_group(Kind::vector, '}', depth);
   if (depth == 0 && lexer_.at('[')) return parse_bracketed(depth);
   if (depth == 0 && lexer_.at('(') && is(Op::call)) return parse_group(Kind::list, ')', depth);
   if (lexer_.at('!') || lexer_.at('-')) {
@@ -192,17 +202,86 @@ Operand OperandParser::parse_variable(u32 id) {
     operand.value = parse_offset(lexer_);
     return operand;
   }
-  if (!starts_constant(lexer_.peek())) {
-    lexer_.fail(lexer_.peek().position,
-                "ptxkit takes only a constant as an index; compute the address instead");
+  const Token first = lexer_.peek();
+  if (starts_constant(first)) {
+    // ptxas counts scalars, even in an array of vectors.
+    const auto element_size = static_cast<u64>(size_of(state_.ir.variables[id].type));
+    operand.value = static_cast<s64>(static_cast<u64>(parse_integer_constant(lexer_)) * element_size);
+  } else if (const std::optional<Symbol> symbol = state_.scopes.find(lexer_.take().text);
+             symbol && symbol->kind == Symbol::Kind::registers &&
+             is_integer_register(operand = parse_register(first, *symbol))) {
+    operand = element_address(id, parse_added_offset(operand));
+  } else {
+    lexer_.fail(first.position, "an index is a constant, or an integer register with an optional +offset");
   }
-  const Variable& variable = state_.ir.variables[id];
-  const auto element_size =
-      static_cast<u64>(size_of(variable.type));  // ptxas counts scalars, even in vectors
-  operand.value = static_cast<s64>(static_cast<u64>(parse_integer_constant(lexer_)) * element_size);
   operand.is_address = !is(Op::mov) && !is(Op::cvta);
   lexer_.expect(']');
   return operand;
+}
+
+Operand OperandParser::parse_added_offset(Operand reg) {
+  const s64 offset = parse_offset(lexer_);
+  if (offset == 0) return reg;
+  const Type held = function_.registers[reg.id].type;
+  return compute(Op::add, {to_mod(unsigned_type(size_of(held)))}, held, {reg, Operand::integer(offset)});
+}
+
+// In the variable's own space, unless the instruction accesses it by a generic address.
+Operand OperandParser::element_address(u32 variable, Operand index) {
+  const Modifiers& modifiers = instruction_->modifiers;
+  const bool is_value = is(Op::mov) || is(Op::cvta);
+  const Type type = unsigned_type(is_value ? size_of(modifiers.type()) : state_.ir.address_size / 8);
+  const Type index_type = unsigned_type(size_of(function_.registers[index.id].type));
+  if (index_type != type) index = compute(Op::cvt, {to_mod(type), to_mod(index_type)}, type, {index});
+
+  const Space space = state_.ir.variables[variable].space;
+  const Mod space_word = space == Space::shared     ? Mod::shared
+                         : space == Space::local    ? Mod::local
+                         : space == Space::constant ? Mod::const_
+                         : space == Space::param    ? Mod::param
+                                                    : Mod::global;
+  const Operand name = {.kind = Kind::variable, .id = variable};
+  const Operand base = !is_value && modifiers.space() == Space::generic
+                           ? compute(Op::cvta, {space_word, to_mod(type)}, type, {name})
+                           : compute(Op::mov, {to_mod(type)}, type, {name});
+  const Operand scale = Operand::integer(size_of(state_.ir.variables[variable].type));
+  return compute(Op::mad, {Mod::lo, to_mod(type)}, type, {index, scale, base});
+}
+
+Operand OperandParser::compute(Op op, Modifiers modifiers, Type type,
+                               std::initializer_list<Operand> sources) {
+  if (next_temporary_ == 0) function_.body.push_back({.kind = Statement::Kind::open_scope});
+  std::string name;
+  do {
+    name = concat("%ptxkit_part", next_temporary_++);
+  } while (state_.scopes.find(name));
+  const u32 set = append(function_.register_sets, {std::move(name), type});
+  function_.body.push_back({.kind = Statement::Kind::registers, .index = set});
+
+  const Operand result = Operand::reg(register_id(set, 0));
+  function_.body.push_back({.op = op,
+                            .modifiers = modifiers,
+                            .operand_count = static_cast<u16>(1 + sources.size()),
+                            .first_operand = append(function_.operands, result),
+                            .position = instruction_->position});
+  function_.operands.insert(function_.operands.end(), sources);
+  return result;
+}
+
+bool OperandParser::is_integer_register(const Operand& operand) const {
+  if (operand.kind != Kind::reg || operand.is_address || operand.is_negated || operand.value != 0)
+    return false;
+  const Type type = function_.registers[operand.id].type;
+  return (is_integer(type) || is_bits(type)) && size_of(type) >= 2 && size_of(type) <= 8;
+}
+
+// An opaque instruction may.
+bool OperandParser::writes_first_operand() const {
+  return instruction_->kind == Statement::Kind::opaque ||
+         std::ranges::any_of(forms_of(instruction_->op), [&](const Form& form) {
+           return form.matches(instruction_->modifiers) && !form.operands.empty() &&
+                  form.operands[0].is_result;
+         });
 }
 
 Operand OperandParser::parse_special(const Token& name) {

@@ -231,6 +231,10 @@ class OperandChecker {
     for (std::size_t i = 0; i < given.size(); ++i) {
       if ((given[i].is_group() && given[i].kind != Kind::vector) || given[i].is_address)
         return concat(what, " ", i + 1, " must be a single value");
+      if (is_own_parameter(given[i])) {
+        return concat(what, " ", i + 1, " is a .param of '", function_.name,
+                      "' itself, which cannot be passed on; copy it into a register or a new .param");
+      }
       const u64 size = size_in(function_, given[i]);
       const u64 wanted = size_in(callee, declared[i]);
       if (size != 0 && wanted != 0 && size != wanted) {
@@ -238,6 +242,14 @@ class OperandChecker {
       }
     }
     return std::nullopt;
+  }
+
+  [[nodiscard]] bool is_own_parameter(const Operand& operand) const {
+    const auto is_same = [&](const Operand& formal) {
+      return formal.kind == Kind::variable && formal.id == operand.id;
+    };
+    return operand.kind == Kind::variable && (std::ranges::any_of(function_.parameters, is_same) ||
+                                              std::ranges::any_of(function_.results, is_same));
   }
 
   // 0 where any size will do.

@@ -32,6 +32,15 @@ void check_same_code(const std::string& ptx) {
 
 TEST_CASE("the corners of the syntax survive") { check_same_code(read_source("tests/emit/data/syntax.ptx")); }
 
+TEST_CASE("shorthands are spelt out, in names that hide none of the user's") {
+  const std::string text = printed(value_of(
+      parse_ptx(".version 7.0 .target sm_80 .address_size 64 .global .u32 a[8];"
+                ".entry k() { .reg .u32 %ptxkit_part<1>; st.u32 a[%ptxkit_part0+1], %ptxkit_part0+2; }")));
+  CHECK_THAT(text, Mentions("%ptxkit_part1, %ptxkit_part0, 1;") && Mentions("cvta.global.u64") &&
+                       Mentions("[%ptxkit_part4], %ptxkit_part5;"));
+  if (has_tool("ptxas")) REQUIRE_OK(assemble(text, Target{80}).status());
+}
+
 TEST_CASE("PTX for the first GPUs survives") {
   const std::string text = printed(value_of(parse_ptx(
       ".version 1.4 .target sm_10, map_f64_to_f32 .entry k(.param .u64 p) { .reg .u16 %rh; .reg .f32 %f; "

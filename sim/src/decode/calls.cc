@@ -10,17 +10,26 @@ using detail::concat;
 using detail::kNone;
 using Kind = IrOperand::Kind;
 
+bool is_in_registers(const IrOperand& value) { return value.kind == Kind::reg || value.kind == Kind::vector; }
+
+// Of each element, if it is a vector.
 Type type_held_by(const Emitter& out, const IrOperand& value) {
-  return value.kind == Kind::reg ? out.function.registers[value.id].type : Type::b32;
+  const IrOperand& first = out.function.elements_of(value).front();
+  return first.kind == Kind::reg ? out.function.registers[first.id].type : Type::b32;
+}
+
+detail::Modifiers access_to(Type type, std::size_t registers) {
+  const bool is_vector = registers > 1 && type != Type::b128;
+  return detail::Modifiers().add_if(is_vector, registers == 2 ? Mod::v2 : Mod::v4).add(type);
 }
 
 // A constant takes the type of the callee's parameter, if that is known.
 Type type_passed(const Emitter& out, const IrOperand& argument, u32 callee, std::size_t index) {
-  if (argument.kind == Kind::reg) return type_held_by(out, argument);
+  if (is_in_registers(argument)) return type_held_by(out, argument);
   if (callee == kNone) return Type::b64;
   const detail::Function& function = *out.linker.program.routines[callee].function;
   const IrOperand& formal = function.parameters[index];
-  if (formal.kind == Kind::reg) return function.registers[formal.id].type;
+  if (is_in_registers(formal)) return function.registers[function.elements_of(formal).front().id].type;
   const detail::Variable& variable = out.ir.variables[formal.id];
   return variable.extents.empty() ? variable.type : Type::b64;
 }
@@ -32,19 +41,20 @@ void store(Emitter& out, const Home& home, Operands values, Type type) {
     out.emit_hidden(Op::selp, {Mod::b32}, {word}, {out.constant(1, 4), out.constant(0, 4), values[0]});
     values = {word};
   }
+  const detail::Modifiers access = access_to(type == Type::pred ? Type::b32 : type, values.size());
   values.insert(values.begin(), out.address_in(home, 0, 4));
-  out.emit_hidden(Op::st, {detail::to_mod(type == Type::pred ? Type::b32 : type)}, {}, values);
+  out.emit_hidden(Op::st, access, {}, values);
 }
 
 void store(Emitter& out, const Home& home, const IrOperand& value, Type type) {
   Operands values;
-  out.add_source(values, value, type);
+  for (const IrOperand& element : out.function.elements_of(value)) out.add_source(values, element, type);
   store(out, home, std::move(values), type);
 }
 
 void load(Emitter& out, const Home& home, const Operands& results, Type type) {
   const Operand address = out.address_in(home, 0, 4);
-  if (type != Type::pred) return out.emit_hidden(Op::ld, {detail::to_mod(type)}, results, {address});
+  if (type != Type::pred) return out.emit_hidden(Op::ld, access_to(type, results.size()), results, {address});
   const Operand word = out.new_register(4);
   out.emit_hidden(Op::ld, {Mod::b32}, {word}, {address});
   out.emit_hidden(Op::setp, {Mod::ne, Mod::b32}, results, {word, out.constant(0, 4)});
@@ -52,7 +62,8 @@ void load(Emitter& out, const Home& home, const Operands& results, Type type) {
 
 void load(Emitter& out, const Home& home, const IrOperand& reg) {
   Operands results;
-  out.add_result(results, reg, type_held_by(out, reg));
+  for (const IrOperand& element : out.function.elements_of(reg))
+    out.add_result(results, element, type_held_by(out, reg));
   load(out, home, results, type_held_by(out, reg));
 }
 
@@ -88,9 +99,8 @@ void load_register_parameters(Emitter& out) {
   const detail::Function& function = out.function;
   for (u64 i = 0; i < function.parameters.size(); ++i) {
     const IrOperand& formal = function.parameters[i];
-    if (formal.kind == Kind::reg)
+    if (is_in_registers(formal))
       load(out, {Home::Kind::argument, Space::local, function.results.size() + i}, formal);
-    if (formal.is_group()) out.refuse("the simulator cannot pass vector registers; use a .param");
   }
 }
 
@@ -129,7 +139,7 @@ void lower_call(Emitter& out, std::span<const IrOperand> written) {
   const Operands sources = is_direct ? Operands{} : Operands{out.source_of(callee, Type::u64)};
   out.emit(Op::call, {decode_control(Op::call).handler, out.linker.program.calls.size()}, {}, sources, false);
   for (std::size_t i = 0; i < results.size(); ++i) {
-    if (results[i].kind == Kind::reg) load(out, out.local_home(site.addresses[i]), results[i]);
+    if (is_in_registers(results[i])) load(out, out.local_home(site.addresses[i]), results[i]);
   }
   out.linker.program.calls.push_back(std::move(site));
 }
@@ -137,7 +147,7 @@ void lower_call(Emitter& out, std::span<const IrOperand> written) {
 void lower_return(Emitter& out, bool is_hidden) {
   for (u64 i = 0; i < out.function.results.size(); ++i) {
     const IrOperand& formal = out.function.results[i];
-    if (formal.kind == Kind::reg)
+    if (is_in_registers(formal))
       store(out, {Home::Kind::argument, Space::local, i}, formal, type_held_by(out, formal));
   }
   const Op op = out.function.is_kernel ? Op::exit : Op::ret;

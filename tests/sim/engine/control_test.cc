@@ -221,5 +221,15 @@ TEST_CASE("a seed changes the order of blocks, warps and lanes, the same way eac
   CHECK(order(5, blocks, threads) != order(6, blocks, threads));
 }
 
+TEST_CASE("vector registers are passed and returned") {
+  PTXKIT_ON_EACH_HOPPER(device);
+  const Outcome outcome = run(device, {R"(
+    .reg .v4 .u32 four; .reg .v2 .u32 two;
+    mov.v4.u32 four, {%t, 10, 200, 3000}; call (two), fold, (four); mad.lo.u32 %v, two.y, 2, two.x;)",
+                                       R"(
+    .func (.reg .v2 .u32 sums) fold(.reg .v4 .u32 x) { add.u32 sums.x, x.x, x.y; add.u32 sums.y, x.z, x.w; ret; })"});
+  CHECK(outcome.results == table(32, [](u32 t) { return t + 6410; }));
+}
+
 }  // namespace
 }  // namespace ptxkit::testing
