@@ -3,7 +3,12 @@ ptxkit_add_library(ptxir OPTIMIZE 2
     src/ir.cc
     src/module.cc
     src/operand_check.cc
-    src/table/rows.cc
+    src/table/arithmetic_rows.cc
+    src/table/conversion_rows.cc
+    src/table/cooperation_rows.cc
+    src/table/facts.cc
+    src/table/matrix_rows.cc
+    src/table/memory_rows.cc
     src/table/table.cc
     src/target.cc
     src/types.cc

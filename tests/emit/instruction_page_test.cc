@@ -23,7 +23,7 @@ In a form, `a/b` is a choice and brackets mark what may be left out. *PTX* and *
 form; they are blank where every target that ptxkit builds for has it. *Simulator* says whether the simulator
 loads the form.
 
-The page is generated from `ptxir/src/table/rows.cc`: `PTXKIT_UPDATE_DOCS=1 build/bin/emit_test`.
+The page is generated from `ptxir/src/table/`: `PTXKIT_UPDATE_DOCS=1 build/bin/emit_test`.
 )";
 
 constexpr Level kBaseline{{6, 3}, 75};

@@ -227,5 +227,29 @@ TEST_CASE("ldmatrix and stmatrix spread 8 x 8 matrices over the lanes") {
   CHECK(outcome.data == table(64, [&](u32 i) { return halves[32 + i % 32]; }));
 }
 
+TEST_CASE("a register may index an array, and take an offset") {
+  PTXKIT_ON_EACH_HOPPER(device);
+  const Outcome outcome = run(device, {R"(
+    .shared .u32 row[40];
+    st.shared.u32 row[%t+2], %t+100; bar.sync 0;
+    xor.b32 %r0, %t, 1; mov.u32 %r1, row[%r0]; ld.shared.u32 %r2, [%r1+8];
+    and.b32 %r3, %t, 3; cvt.u64.u32 %rd0, %r3; ld.global.u16 %r4, steps[%rd0]; add.u32 %v, %r2+-100, %r4;)",
+                                       ".global .u16 steps[4] = {1000, 2000, 3000, 4000};"});
+  CHECK(outcome.results == table(32, [](u32 t) { return (t ^ 1) + 1000 * (t % 4 + 1); }));
+}
+
+TEST_CASE("from sm_100 on, 32 bytes move as one vector") {
+  const Device device = value_of(simulator({.target = Target{100}, .sanitize = true}));
+  const UntypedFunction function = value_of(device.load_ptx(R"(.version 8.8 .target sm_100 .address_size 64
+    .entry reverse(.param .u64 data) {
+      .reg .b64 %data; .reg .b32 %r<8>; ld.param.u64 %data, [data];
+      ld.global.v8.b32 {%r0, %r1, %r2, %r3, %r4, %r5, %r6, %r7}, [%data];
+      st.global.v8.b32 [%data], {%r7, %r6, %r5, %r4, %r3, %r2, %r1, %r0};
+    })"));
+  const Buffer<u32> data = value_of(device.upload(table(8, [](u32 i) { return i; })));
+  REQUIRE_OK(function.launch({.grid = 1, .block = 1}, {data}));
+  CHECK(value_of(data.download()) == table(8, [](u32 i) { return 7 - i; }));
+}
+
 }  // namespace
 }  // namespace ptxkit::testing
