@@ -1,0 +1,223 @@
+// The code that the docs show and no example holds, page by page, with what it takes for granted as
+// parameters. test_docs.py checks that the pages still match it.
+#include <ptxkit/builders.h>
+#include <ptxkit/builders/random.h>
+#include <ptxkit/emit.h>
+#include <ptxkit/kernels.h>
+#include <ptxkit/kernels/ising.h>
+#include <ptxkit/kernels/kalman.h>
+#include <ptxkit/kernels/ssm.h>
+#include <ptxkit/sim.h>
+
+#include "my_kernels.h"
+#include "registry/operation.h"
+
+using namespace ptxkit;
+
+void saxpy(KernelBuilder& k, Val<f32> a, Global<const f32> x, Global<f32> y, Val<u32> n);
+
+namespace cmake_page {
+
+absl::Status launch(const Device& device, DevicePtr<const f32> x, DevicePtr<f32> y, u32 n) {
+  // app.cc
+  PTXKIT_TRY(saxpy, device.load(my_kernels::saxpy));
+  PTXKIT_RETURN_IF_ERROR(saxpy.launch({.grid = 4}, 2.0f, x, y, n));  // wrong types don't compile
+  return absl::OkStatus();
+}
+
+}  // namespace cmake_page
+
+namespace dsl_page {
+
+void row_sum(KernelBuilder& k, Global<const f32> x, Global<f32> out, Val<u32> cols) {
+  const Global row = x + mul_wide(k.block_id().x, cols);
+  Var sum = k.var(0.0f);
+  k.for_(k.lane_id(), cols, {.step = 32, .unroll = 4}, [&](Val<u32> j) { sum += row[j]; });
+  const Val total = warp_sum(sum);
+  k.if_(k.lane_id() == 0, [&] { out[k.block_id().x] = total; });
+}
+
+absl::Status build_row_sum(const Device& device) {
+  PTXKIT_TRY(kernel, build("row_sum", row_sum, device.target()));
+  return absl::OkStatus();
+}
+
+template <Value V>
+auto sum_of_pair(V&& value, Here here = {}) {
+  const CallSite site(here);
+  const Val x = std::forward<V>(value);
+  return x + shuffle_xor(x, 1);
+}
+
+Val<f32> sum_of_elements(Global<f32> x) { return sum_of_pair(x[0]); }
+
+}  // namespace dsl_page
+
+namespace ptx_page {
+
+absl::Status round_trip(const Module& kernel) {
+  std::string text = emit_ptx(kernel);
+  PTXKIT_TRY(module, parse_ptx(text, "saxpy.ptx"));  // reads and verifies
+  return absl::OkStatus();
+}
+
+}  // namespace ptx_page
+
+namespace runtime_page {
+
+absl::StatusOr<std::vector<f32>> run_saxpy(const Device& device) {
+  PTXKIT_TRY(kernel, build("saxpy", saxpy, device.target()));
+  PTXKIT_TRY(function, device.load(kernel));
+  PTXKIT_TRY(x, device.upload(std::vector<f32>(1000, 1.0f)));
+  PTXKIT_TRY(y, device.upload(std::vector<f32>(1000, 2.0f)));
+  PTXKIT_RETURN_IF_ERROR(function.launch({.grid = 4, .block = 256}, 2.0f, x, y, y.size()));
+  return y.download();
+}
+
+std::function<void(KernelBuilder&, Global<f16>)> scale_kernel(int tile);
+
+absl::Status cache(const Device& device, int tile) {
+  PTXKIT_TRY(function, device.cached({"scale", tile, Type::f16},
+                                     [&] { return build("scale", scale_kernel(tile), device.target()); }));
+  return absl::OkStatus();
+}
+
+absl::Status time_graph(const Device& device, const Function<DevicePtr<f32>>& step, DevicePtr<f32> state) {
+  PTXKIT_TRY(stream, device.create_stream());
+  PTXKIT_TRY(graph, stream.capture([&] { return step.launch({.grid = 64, .stream = stream}, state); }));
+  PTXKIT_TRY(start, stream.record());
+  for (int i = 0; i < 100; ++i) PTXKIT_RETURN_IF_ERROR(stream.launch(graph));
+  PTXKIT_TRY(stop, stream.record());
+  PTXKIT_TRY(seconds, stop.seconds_since(start));
+  return absl::OkStatus();
+}
+
+absl::Status borrow(const Function<DevicePtr<f32>, u32>& function, CUstream_st* cuda_stream,
+                    f32* device_floats, u32 n) {
+  PTXKIT_TRY(device, open_gpu(0));                        // the context that they use too
+  PTXKIT_TRY(stream, device.borrow_stream(cuda_stream));  // a cudaStream_t or a CUstream
+  PTXKIT_RETURN_IF_ERROR(function.launch({.grid = 4, .stream = stream}, DevicePtr<f32>(device_floats), n));
+  return absl::OkStatus();
+}
+
+}  // namespace runtime_page
+
+namespace simulator_pages {
+
+absl::Status simulate() {
+  PTXKIT_TRY(device, simulator({.target = {80}, .max_steps = 1'000'000}));
+  // ...launch kernels...
+  absl::Status status = device.synchronize();  // kAborted, with the text of the findings, if there are any
+  PTXKIT_TRY(report, take_report(device));     // the same findings, as data
+  return status;
+}
+
+absl::Status sanitize() {
+  PTXKIT_TRY(device, simulator({.sanitize = true, .profile = true}));
+  // ...launch kernels...
+  absl::Status status = device.synchronize();  // kAborted, with the findings as text
+  PTXKIT_TRY(report, take_report(device));     // report.findings, report.profile
+  return status;
+}
+
+}  // namespace simulator_pages
+
+namespace operation_pages {
+
+absl::Status ising(const Stream& stream, DevicePtr<s8> spins) {
+  const IsingShape shape = {.rows = 1024, .cols = 1024, .periodic = true};
+  PTXKIT_RETURN_IF_ERROR(ising_gibbs(stream, shape, spins, {.j = 0.44f, .sweeps = 100, .seed = 7}));
+  return absl::OkStatus();
+}
+
+void draw(Val<u32> particle, Val<u32> step, Val<u64> seed) {
+  const auto [a, b, c, d] = philox4x32({particle, step, 0, 0}, seed);  // four uniform words
+  const Val u = to_unit_interval(a);                                   // in [0, 1)
+}
+
+absl::Status kalman(const Stream& stream, DevicePtr<f32> x, DevicePtr<f32> p, DevicePtr<const f32> a,
+                    DevicePtr<const f32> q) {
+  PTXKIT_RETURN_IF_ERROR(kalman_predict(stream, {.batch = 100000, .n = 6}, x, p, a, q, x, p));  // in place
+  return absl::OkStatus();
+}
+
+absl::Status lz4(const Device& device, const Stream& stream, DevicePtr<const u8> data, s64 n) {
+  PTXKIT_TRY(frame, device.allocate<u8>(lz4_frame_capacity({.n = n})));
+  PTXKIT_TRY(length, device.allocate<u64>(1));
+  PTXKIT_RETURN_IF_ERROR(lz4_compress(stream, {.n = n}, data, frame, length));
+  return absl::OkStatus();
+}
+
+absl::Status q6k(const Stream& stream, DevicePtr<const u8> w, DevicePtr<const f32> x, DevicePtr<f32> y) {
+  PTXKIT_RETURN_IF_ERROR(q6k_gemv(stream, {.rows = 4096, .columns = 14336}, w, x, y));
+  return absl::OkStatus();
+}
+
+absl::Status ssm(const Stream& stream, DevicePtr<const f32> a, DevicePtr<const f32> b, DevicePtr<const f32> c,
+                 DevicePtr<const f32> x, DevicePtr<f32> y) {
+  PTXKIT_RETURN_IF_ERROR(ssm_scan(stream, {.batch = 8, .states = 16, .steps = 4096}, a, b, c, x, y));
+  return absl::OkStatus();
+}
+
+}  // namespace operation_pages
+
+// contributing.md
+namespace ptxkit {
+
+struct ScaleShape {
+  s64 rows;
+  s64 n;
+};
+
+class ScalePlan {
+ public:
+  static absl::StatusOr<ScalePlan> create(const Device& device, const ScaleShape& shape);
+  std::size_t workspace_bytes() const;
+  absl::Status run(const Stream& stream, DevicePtr<const f32> x, f32 factor, DevicePtr<f32> y,
+                   Workspace workspace) const;  // neither allocates nor synchronises
+};
+
+// Plans, runs and waits.
+absl::Status scale(const Stream& stream, const ScaleShape& shape, DevicePtr<const f32> x, f32 factor,
+                   DevicePtr<f32> y);
+
+absl::Status scale_reference(const ScaleShape& shape, std::span<const f32> x, f32 factor, std::span<f32> y);
+
+namespace kernels {
+void scale_kernel(KernelBuilder& k, Global<const f32> x, Val<f32> factor, Global<f32> y, Val<u32> n);
+}
+
+}  // namespace ptxkit
+
+namespace ptxkit::registry {
+
+Family scale_family() {
+  const auto shape = [](const Problem& p) { return ScaleShape{.rows = p.size("rows"), .n = p.size("n")}; };
+  const Operation scale = {
+      .name = "scale",
+      .summary = "multiplies each element by a factor",
+      .inputs = {{.name = "x", .shape = "...,n", .sample = uniform(-1, 1)}},
+      .scalars = {{.name = "factor", .type = Type::f32, .fallback = 2.0}},
+      .outputs = {{.name = "y", .shape = "...,n", .tolerance = {.relative = 1e-7}}},
+      .reference =
+          [=](const Problem& p, const HostArrays& a) {
+            return scale_reference(shape(p), a.in<f32>("x"), p.scalar<f32>("factor"), a.out<f32>("y"));
+          },
+      .plan =
+          [=](const Device& device, const Problem& p) {
+            return planned(ScalePlan::create(device, shape(p)),
+                           [factor = p.scalar<f32>("factor")](const ScalePlan& plan, const Stream& stream,
+                                                              const DeviceArrays& a) {
+                             return plan.run(stream, a.in<f32>("x"), factor, a.out<f32>("y"), a.workspace);
+                           });
+          },
+      .check_cases = {"rows=3 n=0", "rows=5 n=1023 factor=-1"},
+      .bench_cases = {"rows=32768 n=8192"},
+      .items = "rows",
+  };
+  return {.operations = {scale}, .kernels = {{"scale_kernel", "a thread for each element", [](Target target) {
+                                                return build("scale_kernel", kernels::scale_kernel, target);
+                                              }}}};
+}
+
+}  // namespace ptxkit::registry
