@@ -81,10 +81,8 @@ void append_token(KernelBuilder& k, Global<const f32> shares, Global<const s32> 
 absl::StatusOr<std::vector<s32>> generate(const Device& device, const Model& model,
                                           const std::vector<f32>& host_draws) {
   const s64 n = std::ssize(model.words);
-  PTXKIT_TRY(find_kernel, build("find_logits", find_logits, device.target()));
-  PTXKIT_TRY(append_kernel, build("append_token", append_token, device.target()));
-  PTXKIT_TRY(find, device.load(find_kernel));
-  PTXKIT_TRY(append, device.load(append_kernel));
+  PTXKIT_TRY(find, device.load(build("find_logits", find_logits, device.target())));
+  PTXKIT_TRY(append, device.load(build("append_token", append_token, device.target())));
   PTXKIT_TRY(softmax, SoftmaxPlan<f32>::create(device, SoftmaxKind::softmax, {.rows = kTexts, .n = n}));
   PTXKIT_TRY(topk, TopkPlan::create(device, {.rows = kTexts, .n = n, .k = kTop}));
 

@@ -84,13 +84,12 @@ void score_words(KernelBuilder& k, Global<const s32> distances, Global<f32> scor
   k.if_(i < n, [&] { scores[i] = -cast<f32>(distances[i]); });
 }
 
-// Prints the suggestions for each query, and checks them against a stable sort on the CPU.
+// Prints the suggestions for each query, and checks them against a sort on the CPU.
 absl::Status suggest(const Device& device, const WordList& list, const std::vector<std::string>& queries) {
   const Stream stream = device.default_stream();
   const s64 n = std::ssize(list.words);
   const s64 count = std::min(kSuggestions, n);
-  PTXKIT_TRY(kernel, build("score_words", score_words, device.target()));
-  PTXKIT_TRY(score, device.load(kernel));
+  PTXKIT_TRY(score, device.load(build("score_words", score_words, device.target())));
   PTXKIT_TRY(words, device.upload(list.letters));
   PTXKIT_TRY(lengths, device.upload(list.lengths));
   PTXKIT_TRY(distances, device.allocate<s32>(n));
@@ -115,7 +114,8 @@ absl::Status suggest(const Device& device, const WordList& list, const std::vect
         edit_distance_reference(shape, host_copies, list.letters, {}, list.lengths, edits));
     std::vector<s32> order(n);
     std::iota(order.begin(), order.end(), 0);
-    std::ranges::stable_sort(order, {}, [&](s32 word) { return edits[word]; });
+    std::ranges::partial_sort(order, order.begin() + count, {},
+                              [&](s32 word) { return std::pair(edits[word], word); });
     order.resize(count);
     if (best != order) return absl::InternalError("the CPU has other suggestions for " + query);
 

@@ -111,8 +111,7 @@ absl::Status check(const World& world, const std::vector<f32>& means, const std:
 absl::Status run() {
   PTXKIT_TRY(device, gpu_or_simulator());
   PTXKIT_TRY(predict, KalmanPredictPlan::create(device, {.batch = kPoints, .n = kStates}));
-  PTXKIT_TRY(kernel, build("update", update, device.target()));
-  PTXKIT_TRY(measure, device.load(kernel));
+  PTXKIT_TRY(measure, device.load(build("update", update, device.target())));
 
   PTXKIT_TRY(workspace, device.allocate<std::byte>(predict.workspace_bytes()));
   PTXKIT_TRY(a, device.upload(kMotion));

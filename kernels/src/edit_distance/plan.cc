@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <map>
 
 #include <ptxkit/ptxir/detail/text.h>
 
@@ -89,8 +90,9 @@ std::vector<EditDistanceTuning> tunings_for(const Device& device, const EditDist
     add_tunings(tunings, shape, false, has_tables);
     if (shape.b_width != shape.a_width) add_tunings(tunings, shape, true, has_tables);
   }
-  std::ranges::stable_sort(
-      tunings, {}, [&](const EditDistanceTuning& tuning) { return estimated_cost(device, shape, tuning); });
+  std::multimap<f64, EditDistanceTuning> by_cost;  // ties keep their order
+  for (const auto& tuning : tunings) by_cost.emplace(estimated_cost(device, shape, tuning), tuning);
+  std::ranges::transform(by_cost, tunings.begin(), [](const auto& entry) { return entry.second; });
   return tunings;
 }
 
