@@ -1,4 +1,6 @@
+#include <algorithm>
 #include <bit>
+#include <cmath>
 
 #include <ptxkit/ptxir/detail/text.h>
 #include <ptxkit/sim.h>
@@ -75,6 +77,25 @@ TEST_CASE("kalman_predict in place, with a cyclic shift for A, moves every eleme
     REQUIRE_OK(kalman_predict(device.default_stream(), {kBatch, n}, x, p, a, q, x, p));
     CHECK(value_of(x.download()) == wanted_x);
     CHECK(value_of(p.download()) == wanted_p);
+  }
+}
+
+TEST_CASE("kalman_predict works without asynchronous copies, before sm_80", "[kalman]") {
+  const Device device = value_of(simulator({.target = Target{75}, .sanitize = true}));
+  for (const s64 n : {4, 6, 13}) check_case(device, "kalman_predict", case_of(131, n));
+}
+
+TEST_CASE("kalman_predict keeps a NaN within its filter", "[kalman]") {
+  PTXKIT_ON_EACH_DEVICE(device);
+  for (const s64 n : {3, 10, 33}) {
+    CAPTURE(n);
+    Arrays inputs = sample_case("kalman_predict", case_of(3, n));
+    inputs["x"].set(n, std::nan(""));
+    inputs["p"].set(n * n, std::nan(""));
+    const Arrays outputs = check_operation(device, "kalman_predict", inputs);
+    const auto is_nan = [](f32 value) { return std::isnan(value); };
+    CHECK(std::ranges::count_if(outputs.at("x").as<f32>(), is_nan) == n);
+    CHECK(std::ranges::count_if(outputs.at("p").as<f32>(), is_nan) == n * n);
   }
 }
 
