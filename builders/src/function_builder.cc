@@ -141,7 +141,7 @@ Raw FunctionBuilder::compute_lazy(Here here, Raw value) {
 }
 
 // Puts a constant or a lazy value into a register. A lazy one stays there for as long as that lives.
-Raw FunctionBuilder::materialize(Here here, Raw value) {
+[[gnu::noinline]] Raw FunctionBuilder::materialize(Here here, Raw value) {
   if (value.is_constant()) {
     Instruction move(here, Op::mov, move_of(value.type));
     const Raw result = move.result(value.type);
@@ -215,7 +215,7 @@ Operand FunctionBuilder::add_group(Operand::Kind kind, std::span<const Operand> 
   return group;
 }
 
-void FunctionBuilder::append(Here here, Statement statement, std::span<const Operand> operands) {
+void FunctionBuilder::append(Here here, const Statement& statement, std::span<const Operand> operands) {
   if (++instruction_count_ > kMostInstructions) {
     module_.fail(here, concat("the kernel has over ", kMostInstructions,
                               " instructions; a native loop is unrolled while building, so use `k.for_` for a long one"));
@@ -228,10 +228,10 @@ void FunctionBuilder::append(Here here, Statement statement, std::span<const Ope
     has_place_ = true;
   }
   Function& out = function();
-  statement.first_operand = static_cast<u32>(out.operands.size());
-  statement.operand_count = static_cast<u16>(operands.size());
+  Statement& added = out.body.emplace_back(statement);
+  added.first_operand = static_cast<u32>(out.operands.size());
+  added.operand_count = static_cast<u16>(operands.size());
   for (const Operand& operand : operands) out.operands.push_back(operand);
-  out.body.push_back(statement);
   sole_result_ = kNone;
 }
 
@@ -411,7 +411,8 @@ Here last_place() { return FunctionBuilder::current().last_place(); }
 
 void fail(Here here, std::string_view message) { FunctionBuilder::current().module().fail(here, message); }
 
-Raw compute(Here here, Op op, Modifiers modifiers, Type result, std::initializer_list<Raw> sources) {
+// Most instructions come this way.
+[[gnu::flatten]] Raw compute(Here here, Op op, Modifiers modifiers, Type result, std::initializer_list<Raw> sources) {
   Instruction instruction(here, op, modifiers);
   const Raw value = instruction.result(result);
   instruction.reads(sources).emit();

@@ -55,7 +55,7 @@ class FunctionBuilder {
   Operand read_address(Here here, Address address);
 
   Operand add_group(Operand::Kind kind, std::span<const Operand> members);
-  void append(Here here, Statement statement, std::span<const Operand> operands);
+  void append(Here here, const Statement& statement, std::span<const Operand> operands);
   void append_plain(Statement::Kind kind, u32 index);
 
   // Tells that the last statement has no guard and does nothing but write this result, its first operand.
@@ -143,12 +143,12 @@ class FunctionBuilder {
 // One instruction in the making. Operands are given in their order, and `emit` adds it to the current function.
 class Instruction {
  public:
-  Instruction(Here here, Op op, Modifiers modifiers)
+  Instruction(Here here, Op op, const Modifiers& modifiers)
       : builder_(FunctionBuilder::current()), here_(here), statement_{.op = op, .modifiers = modifiers} {}
   Instruction(Here here, std::string_view opcode);
 
   Instruction& operand(Operand operand) {
-    operands_.push_back(operand);
+    operands_.emplace_back() = operand;  // `push_back` would take it through the stack, which stalls
     return *this;
   }
   Instruction& reads(Raw value);

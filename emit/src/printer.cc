@@ -482,9 +482,9 @@ class Printer {
     return function_->register_sets[function_->registers[id].set];
   }
 
-  void print_register(u32 id) {
+  [[gnu::always_inline]] void print_register(u32 id) {
     const Register& reg = function_->registers[id];
-    if (const Word& name = set_names_[reg.set]; name.size != 0) return out_.write(name, reg.number);
+    if (const Word& name = set_names_[reg.set]; name.size != 0) return out_.write_numbered(name, reg.number);
     print_register_without_element(id);
     if (set_of(id).vector_size > 1) out_.write('.', "xyzw"[reg.element]);
   }

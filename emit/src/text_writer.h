@@ -27,6 +27,24 @@ struct Word {
   u8 size = 0;
 };
 
+struct Digits {
+  std::array<char, 3> text;
+  u8 size;
+};
+
+// The numbers below 1000, in decimal.
+inline constexpr auto kDigits = [] {
+  std::array<Digits, 1000> all{};
+  for (int number = 0; Digits & digits : all) {
+    for (const int place : {100, 10, 1}) {
+      if (number >= place || place == 1)
+        digits.text[digits.size++] = static_cast<char>('0' + number / place % 10);
+    }
+    ++number;
+  }
+  return all;
+}();
+
 class TextWriter {
  public:
   explicit TextWriter(std::size_t expected_size)
@@ -45,6 +63,18 @@ class TextWriter {
     char* const first = room_for(16);
     for (int i = digits - 1; i >= 0; --i, value >>= 4) first[i] = "0123456789ABCDEF"[value & 15];
     next_ = first + digits;
+  }
+
+  // A word and a number, such as a register's name. They make up most of a kernel, so small ones come from a
+  // table.
+  void write_numbered(const Word& word, u32 number) {
+    if (number >= kDigits.size()) return write(word, number);
+    char* const first = room_for(sizeof word + sizeof(Digits));
+    const Digits& digits = kDigits[number];
+    char* const next = first + word.size + digits.size;
+    std::memcpy(first, &word, sizeof word);
+    std::memcpy(next - digits.size, &digits, sizeof digits);
+    next_ = next;
   }
 
   void write_spaces(std::size_t count) {

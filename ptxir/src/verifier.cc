@@ -51,6 +51,45 @@ std::string nearest_forms(Op op, const Modifiers& modifiers) {
   return nearest.empty() ? "" : concat("\n  the nearest forms are:", absl::StrJoin(nearest, ""));
 }
 
+// Recent instructions of a function that passed. Most of a kernel repeats a few of them with other registers,
+// and it is much quicker to see that than to search the table again.
+class Precedents {
+ public:
+  explicit Precedents(const Function& function) : function_(function) {}
+
+  void add(const Statement& statement) { recent_[slot_of(statement)] = &statement; }
+
+  [[nodiscard]] bool covers(const Statement& statement) const {
+    const Statement* earlier = recent_[slot_of(statement)];
+    return earlier != nullptr && earlier->op == statement.op &&
+           std::ranges::equal(earlier->modifiers, statement.modifiers) &&
+           are_alike(function_.operands_of(*earlier), function_.operands_of(statement));
+  }
+
+ private:
+  static constexpr u32 kSlots = 127;
+
+  static u32 slot_of(const Statement& statement) {
+    u32 hash = static_cast<u8>(statement.op);
+    for (const Mod mod : statement.modifiers) hash = 31 * hash + static_cast<u8>(mod);
+    return hash % kSlots;
+  }
+
+  // Whether they differ only in what no rule looks at: which register of a type, and an address's offset.
+  [[nodiscard]] bool are_alike(std::span<const Operand> first, std::span<const Operand> second) const {
+    return std::ranges::equal(first, second, [&](const Operand& a, const Operand& b) {
+      if (a.kind != b.kind || a.is_address != b.is_address || a.is_negated != b.is_negated) return false;
+      if (a.value != b.value && !a.is_address) return false;
+      if (a.kind == Operand::Kind::reg)
+        return function_.registers[a.id].type == function_.registers[b.id].type;
+      return a.is_group() ? are_alike(function_.elements_of(a), function_.elements_of(b)) : a.id == b.id;
+    });
+  }
+
+  const Function& function_;
+  std::array<const Statement*, kSlots> recent_{};
+};
+
 class Verifier {
  public:
   explicit Verifier(VerifiedIr& result)
@@ -104,11 +143,14 @@ class Verifier {
       if (binds) is_bound_[statement.index] = true;
     }
     source_line_ = kNone;
+    Precedents precedents(function);
     for (const Statement& statement : function.body) {
       if (errors_.size() >= kMostErrors) return;
       position_ = statement.position;
       if (statement.kind == Statement::Kind::source_line) source_line_ = statement.index;
-      if (statement.kind == Statement::Kind::instruction) check_instruction(statement);
+      if (statement.kind == Statement::Kind::instruction && !precedents.covers(statement)) {
+        check_instruction(statement, precedents);
+      }
       if (statement.kind == Statement::Kind::opaque) check_unknown_words(statement);
     }
     position_ = function.position;
@@ -116,7 +158,7 @@ class Verifier {
     if (function.is_kernel) check_kernel(function);
   }
 
-  void check_instruction(const Statement& statement) {
+  void check_instruction(const Statement& statement, Precedents& precedents) {
     check_common_operands(statement);
     std::optional<Mismatch> mismatch;
     std::optional<Level> too_new;
@@ -128,6 +170,8 @@ class Verifier {
       } else if (form.removed && ir_.version >= form.removed->version && ir_.target.sm >= form.removed->sm) {
         removed = &form;
       } else if (const Level level = form.level_with(statement.modifiers); admit(level)) {
+        // The version may yet rise to one that removed the form.
+        if (errors_.empty() && !form.removed) precedents.add(statement);
         return;
       } else if (!too_new || level.sm < too_new->sm) {
         too_new = level;

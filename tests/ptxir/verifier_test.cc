@@ -65,6 +65,25 @@ TEST_CASE("the verifier refuses what ptxas does, and says why and where") {
   if (has_ptxas) REQUIRE_OK(assemble(module_with({"ret;"}), Target{80}).status());
 }
 
+TEST_CASE("a fault is found after a sound instruction with the same opcode") {
+  const std::pair<std::string, std::string> pairs[] = {
+      {"add.u32 %r, %r, %r;", "add.u32 %r, %r, %rd;"},
+      {"add.u32 %r, %r, %r;", "add.u32 %r, %r;"},
+      {"add.u32 %r, %r, %r;", "add.u32 %r, %r, [%r];"},
+      {"add.u32 %r, %r, 1;", "add.u32 %r, %r, 1.0;"},
+      {"selp.u32 %r, %r, %r, %p;", "selp.u32 %r, %r, !%r, %p;"},
+      {"mov.u32 %r, %tid.x;", "mov.u32 %r, %cluster_ctarank;"},
+      {"ld.global.u32 %r, [%rd+4];", "ld.global.u32 %r, [%f+4];"},
+      {"ld.global.v2.u32 {%r, %r}, [%rd];", "ld.global.v2.u32 {%r, %h}, [%rd];"},
+      {"cp.async.ca.shared.global [s], [%rd], 8;", "cp.async.ca.shared.global [s], [%rd], 12;"},
+  };
+  for (const auto& [sound, faulty] : pairs) {
+    CAPTURE(faulty);
+    CHECK_THAT(error_of(parse_ptx(module_with({sound + "\n  " + faulty}))),
+               Mentions(":8:") && !Mentions(":7:"));
+  }
+}
+
 TEST_CASE("the verifier reports several faults at once, and a version that lacks the target") {
   CHECK_THAT(error_of(parse_ptx(module_with({"mul.u32 %r, %r, %r;\n  bra %r;"}))),
              Mentions(":7:3:") && Mentions(":8:3:"));
