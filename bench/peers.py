@@ -20,6 +20,7 @@ import math
 import multiprocessing
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -133,6 +134,7 @@ def load_reports(sources: Sequence[str], command: str) -> tuple[list[dict[str, A
 def serve(library: Library, cases: Sequence[Case], pipe: Connection) -> None:
     """A worker's process. It compiles at once, and times when it is told to."""
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # its parent stops it
     module, function = library.function.split(".")
     peers = list(map(getattr(importlib.import_module(module), function), cases))
     for peer in peers:
@@ -280,7 +282,12 @@ def compare(options: argparse.Namespace) -> list[str]:
     reports, failures = load_reports(options.sources, options.ptxkit)
     device, on_gpu = reports[0]["device"], reports[0]["gpu_time"]
     rows = [Row(Case.of(result, on_gpu), result) for report in reports for result in report["results"]]
-    time_peers(rows, on_gpu, options.jobs, options.timeout)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        time_peers(rows, on_gpu, options.jobs, options.timeout)
+    except KeyboardInterrupt:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        failures.append("interrupted: some peers were not timed")
 
     title = f"Median times on {device}" if on_gpu else "A trial run: the simulator and CPU tensors, not a GPU"
     print(f"{title}\n\n{format_table(rows)}")

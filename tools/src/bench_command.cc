@@ -183,7 +183,7 @@ class Bench {
     }
     result.seconds = loaded->time(operation->plan(device_, problem), budget_);
     if (options_.sweep && operation->variants) result.variants = sweep(timed, *loaded);
-    if (!options_.no_baseline && operation->baseline.plan) time_baseline(timed, *loaded, result);
+    if (!options_.no_baseline && operation->baseline.plan) time_baseline(timed, *sample, *loaded, result);
     return result;
   }
 
@@ -214,7 +214,7 @@ class Bench {
     return timings;
   }
 
-  void time_baseline(const Case& timed, LoadedCase& loaded, BenchResult& result) const {
+  void time_baseline(const Case& timed, const Sample& sample, LoadedCase& loaded, BenchResult& result) const {
     const Operation& operation = *timed.operation;
     const s64 items = items_of(operation, timed.problem);
     const s64 most = operation.baseline.max_items;
@@ -226,8 +226,9 @@ class Bench {
       result.plain_seconds = loaded.time(plan, budget_);
       return;
     }
-    const absl::StatusOr<Sample> sample = make_sample(part, !options_.no_check);
-    absl::StatusOr<LoadedCase> small = load(part, sample);
+    const absl::StatusOr<Sample> small_sample =
+        items_of(operation, sample.part) == most ? sample : make_sample(part, !options_.no_check);
+    absl::StatusOr<LoadedCase> small = load(part, small_sample);
     absl::StatusOr<f64>& seconds =
         result.plain_seconds.emplace(small.ok() ? small->time(plan, budget_) : small.status());
     if (seconds.ok()) *seconds *= static_cast<f64>(items) / static_cast<f64>(most);
@@ -239,59 +240,73 @@ class Bench {
   f64 budget_;
 };
 
-std::string format_line(const Row& cells) {
-  const std::string line = absl::StrFormat("%-52s %9s %10s %6s %15s %10s %8s", cells[0], cells[1], cells[2],
-                                           cells[3], cells[4], cells[5], cells[6]);
-  return line.substr(0, line.find_last_not_of(' ') + 1) + "\n";
-}
-
-std::string format_failure(const std::string& label, const absl::Status& status) {
-  return concat(absl::StrFormat("%-52s FAILED: ", label), status.message(), "\n");
-}
-
-std::string format_timing(const std::string& label, const absl::StatusOr<f64>& seconds,
-                          const BenchResult& result, f64 copy_rate, bool with_plain) {
-  if (!seconds.ok()) return format_failure(label, seconds.status());
-  const f64 time = std::max(*seconds, 1e-9);
-  Row cells = {label,
-               with_prefix(time, "s"),
-               with_prefix(result.bytes / time, "B/s"),
-               absl::StrFormat("%.1f%%", 100 * result.bytes / time / copy_rate),
-               result.work_unit.empty() ? "" : with_prefix(result.work / time, result.work_unit + "/s"),
-               "",
-               ""};
-  if (with_plain && result.plain_seconds && result.plain_seconds->ok()) {
-    cells[5] = concat(result.plain_is_scaled ? "~" : "", with_prefix(**result.plain_seconds, "s"));
-    cells[6] = absl::StrFormat("%.1fx", **result.plain_seconds / time);
+// Prints results as they come, in columns that fit all the cases.
+class Table {
+ public:
+  Table(const std::vector<Case>& cases, f64 copy_rate) : copy_rate_(copy_rate) {
+    for (const auto& [operation, problem] : cases) {
+      const std::size_t width = operation->name.size() + 1 + describe(*operation, problem).size();
+      label_width_ = std::max(label_width_, static_cast<int>(width));
+    }
   }
-  return format_line(cells);
-}
 
-std::string format_result(const BenchResult& result, f64 copy_rate) {
-  std::string text =
-      format_timing(concat(result.operation, " ", result.shape), result.seconds, result, copy_rate, true);
-  if (result.plain_seconds && !result.plain_seconds->ok()) {
-    text += format_failure("    the plain kernel", result.plain_seconds->status());
+  [[nodiscard]] std::string heading(const std::string& device, const Benchmarks& benchmarks) const {
+    return concat(
+        "Median times on ", device, ". ",
+        benchmarks.checked ? "Results are checked against the reference.\n" : "Results are not checked.\n",
+        benchmarks.is_gpu_time ? "" : "These are the simulator's times on this host. They are not a GPU's.\n",
+        "A copy within the device moves ", with_prefix(copy_rate_, "B/s"), ".\n\n",
+        line({"case", "time", "traffic", "/ copy", "work", "plain", "speed-up"}));
   }
-  for (const Timing& variant : result.variants) {
-    text += format_timing("    " + variant.name, variant.seconds, result, copy_rate, false);
-  }
-  if (!result.variants.empty() && result.variants.front().seconds.ok() && result.seconds.ok()) {
-    const Timing& best = result.variants.front();
-    text += absl::StrFormat("  best: %s, %.2fx as fast as the default\n", best.name,
-                            *result.seconds / *best.seconds);
-  }
-  return text;
-}
 
-std::string format_heading(const std::string& device, const Benchmarks& benchmarks) {
-  return concat(
-      "Median times on ", device, ". ",
-      benchmarks.checked ? "Results are checked against the reference.\n" : "Results are not checked.\n",
-      benchmarks.is_gpu_time ? "" : "These are the simulator's times on this host. They are not a GPU's.\n",
-      "A copy within the device moves ", with_prefix(benchmarks.copy_bytes_per_second, "B/s"), ".\n\n",
-      format_line({"case", "time", "traffic", "/ copy", "work", "plain", "speed-up"}));
-}
+  [[nodiscard]] std::string lines(const BenchResult& result) const {
+    std::string text = timing(concat(result.operation, " ", result.shape), result.seconds, result, true);
+    if (result.plain_seconds && !result.plain_seconds->ok()) {
+      text += failure("    the plain kernel", result.plain_seconds->status());
+    }
+    for (const Timing& variant : result.variants) {
+      text += timing("    " + variant.name, variant.seconds, result, false);
+    }
+    if (!result.variants.empty() && result.variants.front().seconds.ok() && result.seconds.ok()) {
+      const Timing& best = result.variants.front();
+      text += absl::StrFormat("  best: %s, %.2fx as fast as the default\n", best.name,
+                              *result.seconds / *best.seconds);
+    }
+    return text;
+  }
+
+ private:
+  [[nodiscard]] std::string line(const Row& cells) const {
+    const std::string text = absl::StrFormat("%-*s %9s %10s %6s %19s %10s %9s", label_width_, cells[0],
+                                             cells[1], cells[2], cells[3], cells[4], cells[5], cells[6]);
+    return text.substr(0, text.find_last_not_of(' ') + 1) + "\n";
+  }
+
+  [[nodiscard]] std::string failure(const std::string& label, const absl::Status& status) const {
+    return concat(absl::StrFormat("%-*s FAILED: ", label_width_, label), status.message(), "\n");
+  }
+
+  [[nodiscard]] std::string timing(const std::string& label, const absl::StatusOr<f64>& seconds,
+                                   const BenchResult& result, bool with_plain) const {
+    if (!seconds.ok()) return failure(label, seconds.status());
+    const f64 time = std::max(*seconds, 1e-9);
+    Row cells = {label,
+                 with_prefix(time, "s"),
+                 with_prefix(result.bytes / time, "B/s"),
+                 absl::StrFormat("%.1f%%", 100 * result.bytes / time / copy_rate_),
+                 result.work_unit.empty() ? "" : with_prefix(result.work / time, result.work_unit + "/s"),
+                 "",
+                 ""};
+    if (with_plain && result.plain_seconds && result.plain_seconds->ok()) {
+      cells[5] = concat(result.plain_is_scaled ? "~" : "", with_prefix(**result.plain_seconds, "s"));
+      cells[6] = absl::StrFormat("%.1fx", **result.plain_seconds / time);
+    }
+    return line(cells);
+  }
+
+  f64 copy_rate_;
+  int label_width_ = 44;  // leaves room for the name of a variant
+};
 
 absl::Status first_failure(const BenchResult& result) {
   absl::Status status = result.seconds.status();
@@ -318,7 +333,8 @@ absl::Status bench_command(const Options& options, Report& report) {
   PTXKIT_TRY(copy_rate,
              copy_bandwidth(stream, is_gpu ? 5 * budget : budget));  // it also raises a GPU's clocks
   Benchmarks& benchmarks = report.benchmarks.emplace(Benchmarks{is_gpu, !options.bench.no_check, copy_rate});
-  show(format_heading(report.device, benchmarks));
+  const Table table(cases, copy_rate);
+  show(table.heading(report.device, benchmarks));
 
   const Bench bench(options.bench, stream, budget);
   absl::Status failure;
@@ -328,7 +344,7 @@ absl::Status bench_command(const Options& options, Report& report) {
       const Progress progress(concat("case ", i + 1, " of ", cases.size(), ": ", cases[i].operation->name));
       benchmarks.results.push_back(bench.run(cases[i], samples.take(i)));
     }
-    show(format_result(benchmarks.results.back(), copy_rate));
+    show(table.lines(benchmarks.results.back()));
     const absl::Status status = first_failure(benchmarks.results.back());
     failures += status.ok() ? 0 : 1;
     failure.Update(status);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "common/lengths.h"
+#include "common/parallel.h"
 
 namespace ptxkit {
 namespace kernels {
@@ -58,10 +59,10 @@ std::vector<f64> last_alpha(const ReferenceChains& chains, s64 sequence, Arrive 
   std::vector<f64> alpha(chains.shape.states);
   std::vector<f64> next(chains.shape.states);
   for (s64 t = 0; t < chains.length(sequence); ++t) {
-    for (s64 j = 0; j < chains.shape.states; ++j) {
+    parallel_for(chains.shape.states, chains.shape.states, [&](s64 j) {
       const f64 arrival = t == 0 ? start_of(chains, j) : arrive(t, alpha, j);
       next[j] = arrival + chains.log_emit(sequence * chains.shape.steps + t, j);
-    }
+    });
     alpha.swap(next);
   }
   return alpha;

@@ -1,11 +1,9 @@
-#include <algorithm>
 #include <array>
 #include <cmath>
-#include <thread>
-#include <vector>
 
 #include <ptxkit/ptxir/detail/text.h>
 
+#include "common/parallel.h"
 #include "ising/plan.h"
 
 namespace ptxkit {
@@ -86,22 +84,11 @@ absl::Status ising_gibbs_reference(const IsingShape& shape, std::span<s8> spins,
   PTXKIT_RETURN_IF_ERROR(kernels::check_ising_spins(shape, spins));
   if (sites == 0) return absl::OkStatus();
 
-  // Sites of one colour don't depend on each other, so threads can share the rows.
-  constexpr s64 kSitesPerThread = 1 << 20;
-  const s64 threads =
-      std::max<s64>(1, std::min<s64>(sites / kSitesPerThread, std::thread::hardware_concurrency()));
-  const s64 lines = shape.batch * shape.rows;
   const Sampler sampler(shape, spins, sweeps);
   for (s64 step = 2 * sweeps.first_sweep; step < 2 * (sweeps.first_sweep + sweeps.sweeps); ++step) {
-    const auto update_part = [&](s64 part) {
-      for (s64 line = lines * part / threads; line < lines * (part + 1) / threads; ++line) {
-        sampler.update_row(line / shape.rows, line % shape.rows, step);
-      }
-    };
-    std::vector<std::thread> others;
-    for (s64 part = 1; part < threads; ++part) others.emplace_back(update_part, part);
-    update_part(0);
-    for (std::thread& other : others) other.join();
+    // Sites of one colour don't depend on each other.
+    kernels::parallel_for(shape.batch * shape.rows, shape.cols,
+                          [&](s64 line) { sampler.update_row(line / shape.rows, line % shape.rows, step); });
   }
   return absl::OkStatus();
 }
