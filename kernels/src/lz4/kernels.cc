@@ -266,7 +266,7 @@ class BlockCompressor {
   void remember(const Probe& probe, const Choice& choice) const {
     const Val outside = ballot(probe.position >= choice.run_start);
     k_.sync_warp();
-    store_if((probe.peers & outside) >> lane_ == 1, table_ + probe.hash, cast<u16>(probe.position));
+    store_if(((probe.peers & outside) >> lane_) == 1, table_ + probe.hash, cast<u16>(probe.position));
     k_.sync_warp();
   }
 
