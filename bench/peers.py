@@ -64,6 +64,7 @@ PLAIN = "plain kernel"
 class Row:
     case: Case
     ours: dict[str, Any]  # a result of `ptxkit bench --json`
+    copy_rate: float  # bytes a second, in the same run
     peers: dict[str, list[Timing]] = dataclasses.field(default_factory=dict)
 
     def fastest(self) -> dict[str, float]:
@@ -99,7 +100,10 @@ def parse_report(text: str | bytes, origin: str) -> dict[str, Any]:
         report = json.loads(text)
     except ValueError as error:
         raise UsageError(f"{origin}: not JSON: {error}") from error
-    if not isinstance(report, dict) or "results" not in report:
+    if (
+        not isinstance(report, dict)
+        or not {"device", "gpu_time", "copy_bytes_per_second", "results"} <= report.keys()
+    ):
         cause = report.get("error") if isinstance(report, dict) else None
         raise UsageError(f"{origin}: {cause or 'not the output of `ptxkit bench --json`'}")
     return report
@@ -235,15 +239,17 @@ def format_seconds(seconds: float) -> str:
 
 def format_table(rows: Sequence[Row]) -> str:
     names = [library.name for library in LIBRARIES if any(library.name in row.peers for row in rows)]
-    lines = [["case", "ptxkit", *names, PLAIN, "speed-up", "over"]]
+    lines = [["case", "ptxkit", "/ copy", *names, PLAIN, "speed-up", "over"]]
     for row in rows:
         cells = dict.fromkeys(row.peers, "FAILED")
         cells |= {name: format_seconds(seconds) for name, seconds in row.fastest().items()}
         if PLAIN in cells and row.ours["plain"]["scaled"]:
             cells[PLAIN] = "~" + cells[PLAIN]
-        ours = format_seconds(row.ours["seconds"]) if "seconds" in row.ours else "FAILED"
+        ours = ["FAILED", ""]
+        if (seconds := row.ours.get("seconds")) is not None:
+            ours = [format_seconds(seconds), f"{row.ours['bytes'] / max(seconds, 1e-9) / row.copy_rate:.0%}"]
         verdict = [f"{rival[1]:.2f}x", rival[0]] if (rival := row.rival()) else ["", ""]
-        lines.append([row.case.label, ours, *(cells.get(name, "") for name in [*names, PLAIN]), *verdict])
+        lines.append([row.case.label, *ours, *(cells.get(name, "") for name in [*names, PLAIN]), *verdict])
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     aligns = "<" + ">" * (len(widths) - 2) + "<"
     return "\n".join("  ".join(map("{:{}{}}".format, line, aligns, widths)).rstrip() for line in lines)
@@ -273,7 +279,8 @@ def draw_chart(rows: Sequence[Row], title: str, path: Path) -> None:
 def to_json(row: Row) -> dict[str, Any]:
     peers = {name: [dataclasses.asdict(timing) for timing in timings] for name, timings in row.peers.items()}
     rival = row.rival()
-    return {**row.ours, "peers": peers, "speed_up": rival and {"over": rival[0], "ratio": rival[1]}}
+    speed_up = rival and {"over": rival[0], "ratio": rival[1]}
+    return {**row.ours, "copy_bytes_per_second": row.copy_rate, "peers": peers, "speed_up": speed_up}
 
 
 def compare(options: argparse.Namespace) -> list[str]:
@@ -281,7 +288,11 @@ def compare(options: argparse.Namespace) -> list[str]:
     options.out.mkdir(parents=True, exist_ok=True)
     reports, failures = load_reports(options.sources, options.ptxkit)
     device, on_gpu = reports[0]["device"], reports[0]["gpu_time"]
-    rows = [Row(Case.of(result, on_gpu), result) for report in reports for result in report["results"]]
+    rows = [
+        Row(Case.of(result, on_gpu), result, report["copy_bytes_per_second"])
+        for report in reports
+        for result in report["results"]
+    ]
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         time_peers(rows, on_gpu, options.jobs, options.timeout)
