@@ -135,9 +135,10 @@ TEST_CASE("the plain kernels and the variants of chains match the references", "
 TEST_CASE("the layouts for large batches and many states match the reference", "[hmm]") {
   PTXKIT_ON_EACH_DEVICE(device);
   using namespace kernels;
-  const auto [states, tuning] = GENERATE(std::pair{7, ChainTuning{TeamLayout{7, 8}, {7, 8}}},
-                                         std::pair{70, ChainTuning{TileLayout{70, 8, 4}, {70, 64, 0}}},
-                                         std::pair{29, ChainTuning{TileLayout{29, 4, 3}, {29, 32}}});
+  const auto [states, tuning] =
+      GENERATE(std::pair{7, ChainTuning{TeamLayout{7, 8}, {7, 8}}},
+               std::pair{70, ChainTuning{TileLayout{70, 8, 4}, {70, 64, 0}}},
+               std::pair{29, ChainTuning{TileLayout{29, 4, 3, 12, true}, {29, 32}}});
   const HmmShape shape{.batch = 35, .steps = 6, .states = states};
   const registry::Operation& operation = *value_of(registry::find_operation("viterbi"));
   const registry::Problem problem = value_of(parse_case(operation, concat("B=35 T=6 lengths S=", states)));
@@ -292,7 +293,9 @@ TEST_CASE("the largest chain kernels assemble with no spills and no stack", "[hm
   for (const Paths paths : {Paths::sum, Paths::best}) {
     check_no_spills(value_of(build_resident_chain(paths, {64, 32}, target)), target);
     check_no_spills(value_of(build_resident_chain(paths, {128, 128}, target)), target);
-    check_no_spills(value_of(build_tiled_chain(paths, {.states = 1440}, target)), target);
+    for (const bool keeps_weights : {false, true}) {
+      check_no_spills(value_of(build_tiled_chain(paths, {1440, 8, 4, 12, keeps_weights}, target)), target);
+    }
   }
   check_no_spills(value_of(build_backtrace({4096, 512, 2}, 4096, target)), target);
   check_no_spills(value_of(build_crf_emissions({8, 8}, target)), target);

@@ -6,7 +6,7 @@ namespace ptxkit::kernels {
 namespace {
 
 constexpr int kVector = 4;
-constexpr int kChunk = 16;               // features that a block holds at a time
+constexpr int kChunk = 32;               // features that a block holds at a time
 constexpr int kChunkPitch = kChunk + 4;  // so that rows start in different banks
 
 // Some rows of a matrix of features, which pass through shared memory a chunk at a time. Zeros pad them.

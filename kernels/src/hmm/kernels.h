@@ -21,7 +21,7 @@ using ChainKernel = absl::StatusOr<Kernel<ChainArgs>>;
 // Writes `score`, and for the best path `trellis`, with a pitch of the number of states. Any grid will do.
 ChainKernel build_resident_chain(Paths paths, TeamLayout layout, Target target);
 
-// The same in three launches: one with a warp for each slot of each column tile, one with any grid, and one
+// The same in three launches: one with a warp for each column of each column tile, one with any grid, and one
 // with a block for each sequence.
 ChainKernel build_tile_weights(Paths paths, TileLayout layout, Target target);
 ChainKernel build_tiled_chain(Paths paths, TileLayout layout, Target target);

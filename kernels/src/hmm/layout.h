@@ -22,6 +22,12 @@ struct ColumnSummary {
   u32 end;
 };
 
+// How the blocks of a launch find out which of them are running.
+struct RollCall {
+  u32 arrived;
+  u32 present;  // 0 until the call is closed
+};
+
 // The parameter of every kernel.
 struct ChainArgs {
   DevicePtr<const f32> log_start;
@@ -38,11 +44,11 @@ struct ChainArgs {
   DevicePtr<f32> incoming;  // [to, from]: `log_trans` transposed, then a row of zeros for the end of a path
 
   // For tiles alone. The last three start as zeros.
-  DevicePtr<f32> weights;            // [column tile, padded states, 32]
-  DevicePtr<ColumnSummary> columns;  // [column tile, 32]
-  DevicePtr<u32> peaks;              // [batch, steps], as keys
-  DevicePtr<u64> finished;           // [batch tile]: how many of its tiles are done
-  DevicePtr<u64> tickets;            // how many tiles have been taken
+  DevicePtr<f32> weights;            // [column tile, padded states / 4, column, 4]
+  DevicePtr<ColumnSummary> columns;  // [column tile, column]
+  DevicePtr<RollCall> roll_call;
+  DevicePtr<u64> finished;  // [batch tile]: how many of its tiles are done
+  DevicePtr<u32> peaks;     // [batch, steps], as keys
 };
 
 // A team of threads follows one sequence. It is a whole block, or shares a block of one warp with others.
@@ -72,14 +78,23 @@ struct TileLayout {
   [[nodiscard]] s64 padded_states() const { return round_up(states, kChunk); }
   [[nodiscard]] int pitch() const { return static_cast<int>(round_up(states, 4)); }
 
-  // A warp's shared memory holds a chunk of both operands, and in the end its totals.
-  [[nodiscard]] int floats_per_warp() const { return rows() * kChunkPitch + kChunk * kWarpSize; }
-  [[nodiscard]] s64 shared_bytes() const { return s64{sizeof(f32)} * warps * floats_per_warp(); }
+  [[nodiscard]] s64 weights_per_tile() const { return padded_states() * columns(); }
+
+  // A warp's shared memory holds a chunk of the operands, and of the weights unless the block keeps them all.
+  // In the end it holds the warp's totals.
+  [[nodiscard]] int totals_pitch() const { return columns() | kColumnGroups; }
+  [[nodiscard]] int floats_per_warp() const {
+    return std::max(rows() * kChunkPitch + (keeps_weights ? 0 : kChunk * columns()), rows() * totals_pitch());
+  }
+  [[nodiscard]] s64 shared_bytes() const {
+    return s64{sizeof(f32)} * (s64{warps} * floats_per_warp() + (keeps_weights ? weights_per_tile() : 0));
+  }
 
   int states = 0;
   int rows_per_lane = 8;     // 2, 4 or 8
   int columns_per_lane = 4;  // 1 to 4
   int warps = 8;
+  bool keeps_weights = false;  // in shared memory, from step to step
 };
 
 inline constexpr int kHelperThreads = 256;  // in a block of the kernels that prepare and finish

@@ -101,26 +101,22 @@ absl::StatusOr<Planned> plan_plain(Paths paths, const Device& device, const Prob
 
 std::string name_of(TeamLayout team) { return concat(team.threads, " threads, ", team.lookahead, " ahead"); }
 std::string name_of(TileLayout tile) {
-  return concat("tiles of ", tile.rows(), "x", tile.columns(), ", ", tile.warps, " warps");
+  return concat("tiles of ", tile.rows(), "x", tile.columns(), ", ", tile.warps, " warps",
+                tile.keeps_weights ? ", kept" : "");
 }
 
 // The layouts that differ from the default in one respect.
 std::vector<TeamLayout> neighbours(TeamLayout usual) {
-  std::vector<TeamLayout> all = {{usual.states, usual.threads, 2 * usual.lookahead},
-                                 {usual.states, usual.threads, 4 * usual.lookahead}};
-  if (usual.states <= usual.threads / 2)
-    all.push_back({usual.states, static_cast<int>(std::bit_ceil<u32>(usual.states)), 2 * usual.lookahead});
-  if (usual.states > usual.threads && usual.threads <= 512)
-    all.push_back({usual.states, 2 * usual.threads, 2 * usual.lookahead});
-  return all;
+  return {{usual.states, usual.threads, usual.lookahead / 2}};
 }
 
 std::vector<TileLayout> neighbours(TileLayout usual) {
-  return {{usual.states, usual.rows_per_lane, usual.columns_per_lane, 16},
-          {usual.states, usual.rows_per_lane, usual.columns_per_lane, 12},
-          {usual.states, 4, 3, 8},
-          {usual.states, 4, 3, 4},
-          {usual.states, 8, 4, 8}};
+  std::vector all(4, usual);
+  all[3].warps += 4;
+  all[0].warps -= 4;
+  all[1].keeps_weights = false;
+  all[2].rows_per_lane = std::max(2, usual.rows_per_lane / 2);
+  return all;
 }
 
 std::vector<Variant> variants(Paths paths, const Device& device, const Problem& problem) {
@@ -140,9 +136,6 @@ std::vector<Variant> variants(Paths paths, const Device& device, const Problem& 
         for (const auto other : neighbours(layout)) add(name_of(other), {other, usual.backtrace});
       },
       usual.steps);
-  if (paths == Paths::sum) return all;
-  for (const TeamLayout other : neighbours(usual.backtrace))
-    add("back with " + name_of(other), {usual.steps, other});
   return all;
 }
 
@@ -258,7 +251,7 @@ absl::Status compare_decodings(const kernels::ReferenceChains& chains, const Arr
 Family hmm_family() {
   using namespace kernels;
   static constexpr TeamLayout kTeam{.states = 64};
-  static constexpr TileLayout kTile{.states = 1024};
+  static constexpr TileLayout kTile{.states = 1024, .warps = 12, .keeps_weights = true};
   return {.operations = {forward_operation(), viterbi_operation()},
           .kernels = {
               {"forward_pass_kernel", "one step of the forward algorithm, with a thread for each state",

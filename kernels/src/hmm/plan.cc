@@ -21,17 +21,29 @@ int threads_for_few_states(const Device& device, const HmmShape& shape) {
 
 TeamLayout resident_team(const Device& device, const HmmShape& shape) {
   const int states = static_cast<int>(shape.states);
-  if (states <= 2 * kWarpSize) return {states, threads_for_few_states(device, shape)};
-  return {states, static_cast<int>(round_up(states, kWarpSize))};
+  if (states <= kWarpSize) return {states, threads_for_few_states(device, shape), 8};
+  return {states, states <= 2 * kWarpSize ? kWarpSize : static_cast<int>(round_up(states, kWarpSize)), 4};
 }
 
 TeamLayout backtrace_team(const Device& device, const HmmShape& shape) {
   constexpr int kStatesPerThread = 8;
   constexpr int kMaxThreads = 512;
   const int states = static_cast<int>(shape.states);
+  if (states <= 2 * kWarpSize) return {states, threads_for_few_states(device, shape), 8};
   if (states > kStatesPerThread * kMaxThreads) return {states, kMaxThreads, 0};
-  if (states <= kStatesPerThread * kWarpSize) return {states, threads_for_few_states(device, shape)};
   return {states, static_cast<int>(round_up(ceil_div(states, kStatesPerThread), kWarpSize)), 2};
+}
+
+// More warps, if each still has a few chunks, and then the weights, as far as shared memory allows.
+TileLayout fill_shared_memory(const Device& device, TileLayout tile) {
+  constexpr s64 kStaticBytes = 1024;
+  const auto adopt = [&](TileLayout larger) {
+    if (std::cmp_less(larger.shared_bytes() + kStaticBytes, device.properties().shared_bytes_per_block))
+      tile = larger;
+  };
+  if (tile.states >= 1024) adopt({tile.states, tile.rows_per_lane, tile.columns_per_lane, 12});
+  adopt({tile.states, tile.rows_per_lane, tile.columns_per_lane, tile.warps, true});
+  return tile;
 }
 
 // The tile with which the busiest SM has least to do in a step.
@@ -42,14 +54,15 @@ TileLayout best_tile(const Device& device, const HmmShape& shape) {
     for (const int columns : {1, 2, 3, 4}) {
       const TileLayout tile{static_cast<int>(shape.states), rows, columns};
       const s64 tiles = ceil_div(shape.batch, tile.rows()) * tile.column_tiles();
-      const s64 work = rows * columns + rows + 4;  // a lane's products for a source state, and its loads
+      const s64 work =
+          rows * columns + rows + columns;  // a lane's products for a source state, and its loads
       const s64 cost = ceil_div(tiles, device.properties().sm_count) * work;
       if (cost >= lowest) continue;
       best = tile;
       lowest = cost;
     }
   }
-  return best;
+  return fill_shared_memory(device, best);
 }
 
 }  // namespace
@@ -81,7 +94,8 @@ absl::Status ChainPlan::add_steps(const Device& device, TeamLayout team) {
 
 absl::Status ChainPlan::add_steps(const Device& device, TileLayout tile) {
   const auto load = [&](const char* name, const auto& build_kernel) {
-    return device.cached({name, paths_, tile.states, tile.rows_per_lane, tile.columns_per_lane, tile.warps},
+    return device.cached({name, paths_, tile.states, tile.rows_per_lane, tile.columns_per_lane, tile.warps,
+                          tile.keeps_weights},
                          [&] { return build_kernel(paths_, tile, device.target()); });
   };
   PTXKIT_TRY(weights, load("tile_weights", build_tile_weights));
@@ -89,20 +103,20 @@ absl::Status ChainPlan::add_steps(const Device& device, TileLayout tile) {
   PTXKIT_TRY(score, load("tiled_score", build_tiled_score));
   PTXKIT_TRY(per_sm, chain.resident_blocks_per_sm(tile.warps * kWarpSize, tile.shared_bytes()));
   const s64 batch_tiles = ceil_div(shape_.batch, tile.rows());
-  const s64 slots = tile.column_tiles() * kWarpSize;
+  const s64 columns = tile.column_tiles() * tile.columns();
   const s64 resident = s64{std::max(per_sm, 1)} * device.properties().sm_count;
-  launches_ = {{weights, slots * kWarpSize / kHelperThreads},
+  launches_ = {{weights, columns * kWarpSize / kHelperThreads},
                {chain, std::min(batch_tiles * tile.column_tiles(), resident), tile.shared_bytes()},
                {score, shape_.batch}};
 
   pitch_ = tile.pitch();
   trellis_ = layout_.add<f32>(shape_.batch * (paths_ == Paths::best ? shape_.steps : 2) * pitch_);
-  weights_ = layout_.add<f32>(slots * tile.padded_states());
-  columns_ = layout_.add<ColumnSummary>(slots);
-  tickets_ = layout_.add<u64>(1);
+  weights_ = layout_.add<f32>(columns * tile.padded_states());
+  columns_ = layout_.add<ColumnSummary>(columns);
+  roll_call_ = layout_.add<RollCall>(1);
   finished_ = layout_.add<u64>(batch_tiles);
   peaks_ = layout_.add<u32>(shape_.batch * shape_.steps);
-  zeroed_words_ = static_cast<s64>((layout_.bytes() - tickets_.offset) / sizeof(u32));
+  zeroed_words_ = static_cast<s64>((layout_.bytes() - roll_call_.offset) / sizeof(u32));
   return absl::OkStatus();
 }
 
@@ -150,10 +164,10 @@ absl::Status ChainPlan::run(const Stream& stream, const HmmInputs& inputs, Devic
                        .incoming = incoming_.in(workspace),
                        .weights = weights_.in(workspace),
                        .columns = columns_.in(workspace),
-                       .peaks = peaks_.in(workspace),
+                       .roll_call = roll_call_.in(workspace),
                        .finished = finished_.in(workspace),
-                       .tickets = tickets_.in(workspace)};
-  PTXKIT_RETURN_IF_ERROR(stream.fill(args.tickets.as<u32>(), 0, zeroed_words_));
+                       .peaks = peaks_.in(workspace)};
+  PTXKIT_RETURN_IF_ERROR(stream.fill(args.roll_call.as<u32>(), 0, zeroed_words_));
   for (const auto& [function, blocks, shared_bytes] : launches_) {
     PTXKIT_RETURN_IF_ERROR(
         function.launch({.grid = blocks, .shared_bytes = shared_bytes, .stream = stream}, args));

@@ -50,10 +50,11 @@ class ChainPlan {
   WorkspaceLayout layout_;
   WorkspacePart<f32> trellis_, incoming_, weights_;
   WorkspacePart<ColumnSummary> columns_;
-  WorkspacePart<u64> tickets_, finished_;
+  WorkspacePart<RollCall> roll_call_;
+  WorkspacePart<u64> finished_;
   WorkspacePart<u32> peaks_;
   int pitch_ = 0;         // of the trellis
-  s64 zeroed_words_ = 0;  // from `tickets_` to the end of `peaks_`
+  s64 zeroed_words_ = 0;  // from `roll_call_` to the end of `peaks_`
 };
 
 }  // namespace ptxkit::kernels

@@ -1,9 +1,9 @@
 // Chains with more transitions than a block's registers hold. A step is then a matrix product, of the batch's
 // scores and the transitions, and is cut into tiles.
 //
-// One launch takes all the steps. Blocks draw tiles in order of time, and wait until the step before is done
-// for their sequences. Every earlier tile belongs to a block that is running, so this cannot deadlock,
-// however few blocks are resident.
+// One launch takes all the steps. A block has the same tiles in each, and waits until the step before is done
+// for their sequences. Only blocks that answer a roll call get tiles, so this cannot deadlock, however few of
+// them are resident.
 #include "hmm/step.h"
 
 namespace ptxkit::kernels {
@@ -11,13 +11,6 @@ namespace {
 
 constexpr int kVector = 4;
 constexpr int kChunk = TileLayout::kChunk;
-
-// A row of a tile has 32 slots, a vector for each group of columns. Unused slots have no state.
-Val<u32> state_in_slot(TileLayout layout, Val<u32> column_tile, Val<u32> slot) {
-  const Val item = slot % kVector;
-  const Val state = column_tile * layout.columns() + slot / kVector * layout.columns_per_lane + item;
-  return select(item < layout.columns_per_lane, state, ~0U);
-}
 
 // What the steps so far have left in the workspace.
 class History {
@@ -48,6 +41,16 @@ struct TilePosition {
   Val<u32> column_tile;
 };
 
+// The weights of a column tile, in global memory.
+Global<f32> weights_of(Param<ChainArgs> args, TileLayout layout, Val<u32> column_tile) {
+  return args[&ChainArgs::weights] + mul_wide(column_tile, layout.weights_per_tile());
+}
+
+// The block's copy of them, which follows the shared memory of its warps.
+Shared<f32> kept_weights(KernelBuilder& k, TileLayout layout) {
+  return k.dynamic_shared<f32>() + layout.warps * layout.floats_per_warp();
+}
+
 // A warp's part of a tile's product. It stages its own chunks, so the warps don't wait for each other.
 class WarpProduct {
  public:
@@ -57,47 +60,52 @@ class WarpProduct {
         semiring_(semiring),
         layout_(layout),
         operands_(k.dynamic_shared<f32>() + k.warp_id() * layout.floats_per_warp()),
-        weights_(operands_ + layout.rows() * TileLayout::kChunkPitch),
-        all_weights_(args[&ChainArgs::weights].read_only() +
-                     mul_wide(tile.column_tile, layout.padded_states() * kWarpSize) + kVector * k.lane_id()),
+        staged_weights_(operands_ + layout.rows() * TileLayout::kChunkPitch),
+        all_weights_(weights_of(args, layout, tile.column_tile).read_only()),
         sources_(layout.rows() / kRowsPerLoad, [&](int i) {
           const History history(args, semiring, layout);
           const Val sequence = tile.batch_tile * layout.rows() + staged_row() + i * kRowsPerLoad;
-          const Val is_running = tile.t < length_of(args, sequence);
           return Source{history.alpha(sequence, tile.t - 1) + staged_state(),
-                        select(is_running, layout.pitch() - staged_state(), 0),
-                        peak_of_key(load_if(is_running, history.peak(sequence, tile.t - 1), 0))};
+                        history.peak(sequence, tile.t - 1),
+                        select(tile.t < length_of(args, sequence), layout.pitch() - staged_state(), 0)};
         }) {}
 
-  // Leaves the warp's totals at the start of its shared memory, as `[row, slot]`.
+  // Leaves the warp's totals at the start of its shared memory, as `[row, column]`.
   void run() const {
-    Tile<Tile<Var<f32>>> totals(layout_.rows_per_lane,
-                                [&](int) { return k_.vars(kVector, semiring_.zero()); });
     const int stride = layout_.warps * kChunk;
     const Val begin = k_.warp_id() * kChunk;
-    Tile<Tile<Var<f32>>> fetched(fetch(begin));
+    const Tile keys =
+        sources_.map([](const Source& source) { return load_if(source.end > 0, source.peak, 0); });
+    Block fetched(fetch(begin));
+    const Tile peaks = keys.map(peak_of_key);
+    Block totals(layout_.rows_per_lane,
+                 [&](int) { return k_.vars(layout_.columns_per_lane, semiring_.zero()); });
     k_.for_(begin, layout_.states, {.step = stride, .unroll = 1}, [&](Val<u32> first) {
-      stage(fetched);
+      stage(fetched, peaks);
       k_.sync_warp();
       k_.if_(first + stride < layout_.states, [&] { fetched = fetch(first + stride); });
-      multiply(totals);
+      multiply(totals, layout_.keeps_weights ? kept_weights(k_, layout_) + first * layout_.columns()
+                                             : staged_weights_);
       k_.sync_warp();
     });
-    const Shared own = operands_ + (row_group() * kWarpSize + column_group() * kVector);
-    for (int r = 0; r < totals.size(); ++r)
-      store_vector(own + r * TileLayout::kRowGroups * kWarpSize, totals[r]);
+    const Shared own = operands_ + (row_group() * layout_.totals_pitch() + column_group());
+    for (int r = 0; r < totals.size(); ++r) {
+      const Shared row = own + r * TileLayout::kRowGroups * layout_.totals_pitch();
+      for (int c = 0; c < totals[r].size(); ++c) row[c * TileLayout::kColumnGroups] = totals[r][c];
+    }
   }
 
  private:
+  using Block = Tile<Tile<Var<f32>>>;
+
   static constexpr int kLanesPerRow = kChunk / kVector;
   static constexpr int kRowsPerLoad = kWarpSize / kLanesPerRow;
-  static constexpr int kWeightLoads = kChunk / kVector;
 
   // A sequence whose scores this lane stages.
   struct Source {
     Global<f32> alpha;
+    Global<u32> peak;
     Val<u32> end;  // 0 if the sequence is over
-    Val<f32> peak;
   };
 
   Val<u32> staged_row() const { return k_.lane_id() / kLanesPerRow; }
@@ -107,41 +115,45 @@ class WarpProduct {
   Val<u32> row_group() const { return (k_.lane_id() >> 1 & 1) | (k_.lane_id() >> 3 & 2); }
   Val<u32> column_group() const { return (k_.lane_id() & 1) | (k_.lane_id() >> 1 & 6); }
 
-  // The lane's vectors of the chunk from state `first` on: one for each source, and then the weights.
+  // The lane's vectors of the chunk from state `first` on: one for each source, and then any weights.
   Tile<Tile<Val<f32>>> fetch(Val<u32> first) const {
-    const Global weights = all_weights_ + min(first, layout_.padded_states() - kChunk) * kWarpSize;
-    return {sources_.size() + kWeightLoads, [&](int i) {
-              if (i >= sources_.size())
-                return load_vector(weights + (i - sources_.size()) * kVector * kWarpSize, kVector);
-              return load_vector_if(first < sources_[i].end, sources_[i].alpha + first, kVector, kImpossible,
-                                    {.cache = Cache::bypass_l1});
+    return {sources_.size() + (layout_.keeps_weights ? 0 : layout_.columns_per_lane), [&](int i) {
+              if (i < sources_.size()) {
+                return load_vector_if(first < sources_[i].end, sources_[i].alpha + first, kVector,
+                                      kImpossible, {.cache = Cache::bypass_l1});
+              }
+              const Val chunk = min(first, layout_.padded_states() - kChunk) * layout_.columns();
+              const Global weights = all_weights_ + (chunk + kVector * k_.lane_id());
+              return load_vector(weights + (i - sources_.size()) * kVector * kWarpSize, kVector);
             }};
   }
 
-  void stage(const Tile<Tile<Var<f32>>>& fetched) const {
+  void stage(const Block& fetched, const Tile<Val<f32>>& peaks) const {
     const Shared operands = operands_ + (staged_row() * TileLayout::kChunkPitch + staged_state());
     for (int i = 0; i < sources_.size(); ++i) {
       store_vector(operands + i * kRowsPerLoad * TileLayout::kChunkPitch,
-                   fetched[i].map([&](Val<f32> score) { return semiring_.lift(score, sources_[i].peak); }));
+                   fetched[i].map([&](Val<f32> score) { return semiring_.lift(score, peaks[i]); }));
     }
-    const Shared weights = weights_ + kVector * k_.lane_id();
-    for (int i = 0; i < kWeightLoads; ++i) {
-      store_vector(weights + i * kVector * kWarpSize, fetched[sources_.size() + i]);
+    for (int i = 0; i < fetched.size() - sources_.size(); ++i) {
+      store_vector(staged_weights_ + kVector * k_.lane_id() + i * kVector * kWarpSize,
+                   fetched[sources_.size() + i]);
     }
   }
 
-  void multiply(Tile<Tile<Var<f32>>>& totals) const {
+  void multiply(Block& totals, Shared<f32> chunk_of_weights) const {
     const Shared own_operands = operands_ + row_group() * TileLayout::kChunkPitch;
-    const Shared own_weights = weights_ + column_group() * kVector;
+    const Shared own_weights = chunk_of_weights + column_group() * kVector;
     for (int first = 0; first < kChunk; first += kVector) {
-      const Tile weights(kVector,
-                         [&](int i) { return load_vector(own_weights + (first + i) * kWarpSize, kVector); });
+      const Tile weights(layout_.columns_per_lane, [&](int c) {
+        return load_vector(
+            own_weights + (first * layout_.columns() + c * TileLayout::kColumnGroups * kVector), kVector);
+      });
       for (int r = 0; r < totals.size(); ++r) {
         const Tile operands = load_vector(
             own_operands + (r * TileLayout::kRowGroups * TileLayout::kChunkPitch + first), kVector);
         for (int i = 0; i < kVector; ++i) {
-          for (int c = 0; c < layout_.columns_per_lane; ++c) {
-            totals[r][c] = semiring_.extend(totals[r][c], operands[i], weights[i][c]);
+          for (int c = 0; c < weights.size(); ++c) {
+            totals[r][c] = semiring_.extend(totals[r][c], operands[i], weights[c][i]);
           }
         }
       }
@@ -152,12 +164,13 @@ class WarpProduct {
   Semiring semiring_;
   TileLayout layout_;
   Shared<f32> operands_;
-  Shared<f32> weights_;
+  Shared<f32> staged_weights_;
   Global<const f32> all_weights_;
   Tile<Source> sources_;
 };
 
-// One step of one tile. Outside the product, a warp has whole rows, and a lane has one slot of each.
+// One step of one tile. Making it does all that need not wait for the step before. Outside the product, a
+// warp has whole rows, and a lane one column of each; spare lanes repeat the last.
 class TileStep {
  public:
   TileStep(KernelBuilder& k, Param<ChainArgs> args, Semiring semiring, TileLayout layout,
@@ -167,10 +180,13 @@ class TileStep {
         semiring_(semiring),
         layout_(layout),
         history_(args, semiring, layout),
-        tile_(tile),
-        state_(state_in_slot(layout, tile.column_tile, k.lane_id())),
+        t_(tile.t),
+        column_(min(k.lane_id(), layout.columns() - 1)),
+        state_(tile.column_tile * layout.columns() + column_),
+        summary_(load_summary()),
         rows_(ceil_div(layout.rows(), layout.warps),
-              [&](int i) { return open_row(k.warp_id() + i * layout.warps); }) {}
+              [&](int i) { return open_row(tile.batch_tile, k.warp_id() + i * layout.warps); }),
+        product_(k, args, semiring, layout, tile) {}
 
   // Whether any of this warp's sequences has this step.
   Val<bool> is_running() const {
@@ -179,25 +195,23 @@ class TileStep {
 
   void start() const {
     const Val score = load_if(state_ < layout_.states, args_[&ChainArgs::log_start] + state_, kImpossible);
-    for (const Row& row : rows_) k_.if_(row.is_running, [&] { record(row, score); });
+    for (const Row& row : rows_) record(row, score);
   }
 
   void advance() const {
-    WarpProduct(k_, args_, semiring_, layout_, tile_).run();
-    const Column column = load_column();
-    const Tile peaks = rows_.map([&](const Row& row) {
-      return peak_of_key(load_if(row.is_running, history_.peak(row.sequence, tile_.t - 1), 0));
-    });
+    const Tile keys = rows_.map(
+        [&](const Row& row) { return load_if(row.is_running, history_.peak(row.sequence, t_ - 1), 0); });
+    product_.run();
     k_.sync_block();
+    const Tile totals = rows_.map([&](const Row& row) {
+      const Shared parts = k_.dynamic_shared<f32>() + (row.index * layout_.totals_pitch() + column_);
+      return Tile(layout_.warps, [&](int warp) { return parts[warp * layout_.floats_per_warp()]; })
+          .reduce(semiring_);
+    });
+    const Transitions transitions(args_, layout_.states, state_);
     for (int i = 0; i < rows_.size(); ++i) {
-      const Row& row = rows_[i];
-      k_.if_(row.is_running, [&] {
-        const Shared parts = k_.dynamic_shared<f32>() + (row.index * kWarpSize + k_.lane_id());
-        const Tile totals(layout_.warps, [&](int warp) { return parts[warp * layout_.floats_per_warp()]; });
-        record(row, semiring_.arrive(totals.reduce(semiring_), peaks[i], column,
-                                     Transitions(args_, layout_.states, state_),
-                                     history_.alpha(row.sequence, tile_.t - 1)));
-      });
+      record(rows_[i], semiring_.arrive(totals[i], peak_of_key(keys[i]), summary_, transitions,
+                                        history_.alpha(rows_[i].sequence, t_ - 1)));
     }
   }
 
@@ -209,29 +223,28 @@ class TileStep {
     Val<f32> emitted;
   };
 
-  [[nodiscard]] Row open_row(Val<u32> index) const {
-    const Val sequence = tile_.batch_tile * layout_.rows() + index;
-    const Val is_running = index < layout_.rows() && tile_.t < length_of(args_, sequence);
-    const Global log_emit =
-        args_[&ChainArgs::log_emit] + history_.step_index(sequence, tile_.t) * layout_.states;
-    return {index, sequence, is_running,
+  [[nodiscard]] Row open_row(Val<u32> batch_tile, Val<u32> index) const {
+    const Val sequence = batch_tile * layout_.rows() + index;
+    const Val is_running = index < layout_.rows() && t_ < length_of(args_, sequence);
+    const Global log_emit = args_[&ChainArgs::log_emit] + history_.step_index(sequence, t_) * layout_.states;
+    return {index % layout_.rows(), sequence, is_running,
             load_if(is_running && state_ < layout_.states, log_emit + state_, kImpossible,
                     {.cache = Cache::streaming})};
   }
 
-  [[nodiscard]] Column load_column() const {
+  [[nodiscard]] Column load_summary() const {
     if (!semiring_.is_sum()) return {0.0f, 0, 0};
-    const Global summary =
-        args_[&ChainArgs::columns].read_only() + (tile_.column_tile * kWarpSize + k_.lane_id());
+    const Global summary = args_[&ChainArgs::columns].read_only() + state_;
     return {summary.member(&ColumnSummary::top)[0], summary.member(&ColumnSummary::first)[0],
             summary.member(&ColumnSummary::end)[0]};
   }
 
   void record(const Row& row, Val<f32> arrival) const {
     const Val alpha = arrival + row.emitted;
-    store_if(state_ < layout_.pitch(), history_.alpha(row.sequence, tile_.t) + state_, alpha);
+    store_if(row.is_running && k_.lane_id() == column_ && state_ < layout_.pitch(),
+             history_.alpha(row.sequence, t_) + state_, alpha);
     const Val key = warp_max(peak_key(alpha));
-    k_.if_(k_.lane_id() == 0, [&] { atomic_max(history_.peak(row.sequence, tile_.t), key); });
+    k_.if_(row.is_running && k_.lane_id() == 0, [&] { atomic_max(history_.peak(row.sequence, t_), key); });
   }
 
   KernelBuilder& k_;
@@ -239,48 +252,92 @@ class TileStep {
   Semiring semiring_;
   TileLayout layout_;
   History history_;
-  TilePosition tile_;
+  Val<u32> t_;
+  Val<u32> column_;
   Val<u32> state_;
+  Column summary_;
   Tile<Row> rows_;
+  WarpProduct product_;
 };
+
+// A block's place among those that are known to be running. It is `present` or more in one that came too
+// late.
+struct Attendance {
+  Val<u32> rank;
+  Val<u32> present;
+};
+
+// Each block waits a moment for the rest of the grid. The first to stop waiting closes the call.
+Attendance answer_roll_call(KernelBuilder& k, Global<RollCall> roll_call) {
+  constexpr int kPatience = 128;  // loads, which outlast the start of a grid many times over
+  const Global arrived = roll_call.member(&RollCall::arrived);
+  Var rank = k.var(0U);
+  Var present = k.var(0U);
+  k.if_(k.thread_id().x == 0, [&] {
+    rank = fetch_add(arrived, 1);
+    k.for_(0, kPatience, {.unroll = 1}, [&](Val<u32> /*attempt*/) {
+      present = load(arrived, {.order = Order::relaxed});
+      k.break_if(present == k.grid_dim().x);
+    });
+    const Val earlier = compare_exchange(roll_call.member(&RollCall::present), 0, present);
+    present = select(earlier != 0, earlier, present);
+  });
+  const Tile answer = block_broadcast(Tile{rank, present}, 0);
+  return {answer[0], answer[1]};
+}
+
+void keep_weights(KernelBuilder& k, Global<const f32> weights, TileLayout layout) {
+  k.for_(k.thread_id().x * kVector, layout.weights_per_tile(),
+         {.step = layout.warps * kWarpSize * kVector, .unroll = 4},
+         [&](Val<u32> i) { store_vector(kept_weights(k, layout) + i, load_vector(weights + i, kVector)); });
+}
 
 void tiled_chain(KernelBuilder& k, Param<ChainArgs> args, Semiring semiring, TileLayout layout) {
   k.block_size(layout.warps * kWarpSize);
-  const Val batch_tiles = cast<u64>((args[&ChainArgs::batch] + (layout.rows() - 1)) / layout.rows());
-  const Shared drawn = k.shared<u64>(1, {.name = "ticket"});
-  const auto draw_ticket = [&] {
-    k.if_(k.thread_id().x == 0, [&] { drawn[0] = fetch_add(args[&ChainArgs::tickets], 1); });
-    k.sync_block();
+  const Attendance block = answer_roll_call(k, args[&ChainArgs::roll_call]);
+  k.return_if(block.rank >= block.present);
+
+  // A block's tiles are consecutive, and run down the batch, so most share their weights.
+  const Val batch_tiles = (args[&ChainArgs::batch] + (layout.rows() - 1)) / layout.rows();
+  const auto first_tile_of = [&](Val<u32> rank) {
+    return mul_wide(batch_tiles, layout.column_tiles()) * cast<u64>(rank) / cast<u64>(block.present);
   };
+  const Val first = first_tile_of(block.rank);
+  const Val count = first_tile_of(block.rank + 1) - first;
+  const Val first_batch_tile = cast<u32>(first % cast<u64>(batch_tiles));
+  const Val first_column_tile = cast<u32>(first / cast<u64>(batch_tiles));
 
-  draw_ticket();
-  k.loop([&] {
-    const Val ticket = drawn[0];
-    const Val band = ticket / layout.column_tiles();
-    const Val t = band / batch_tiles;
-    k.break_if(t >= cast<u64>(args[&ChainArgs::steps]));
-    const TilePosition tile{cast<u32>(t), cast<u32>(band - t * batch_tiles),
-                            cast<u32>(ticket - band * layout.column_tiles())};
-    const TileStep step(k, args, semiring, layout, tile);
+  Var kept_tile = k.var(~0U);
+  k.for_(0, args[&ChainArgs::steps], {.unroll = 1}, [&](Val<u32> t) {
+    Var batch_tile = k.var(first_batch_tile);
+    Var column_tile = k.var(first_column_tile);
+    k.for_(0, count, {.unroll = 1}, [&](Val<u64> /*tile*/) {
+      if (layout.keeps_weights) {
+        k.if_(column_tile != kept_tile,
+              [&] { keep_weights(k, weights_of(args, layout, column_tile), layout); });
+        kept_tile = column_tile;
+      }
+      const TileStep step(k, args, semiring, layout, {t, batch_tile, column_tile});
+      const Global finished = args[&ChainArgs::finished] + batch_tile;
+      const Val earlier_tiles = mul_wide(t, layout.column_tiles());
+      k.if_(k.thread_id().x == 0,
+            [&] { k.loop([&] { k.break_if(load(finished, {.order = Order::acquire}) >= earlier_tiles); }); });
+      k.if_(k.sync_block_any(step.is_running()),
+            [&] { k.if_(t == 0, [&] { step.start(); }).else_([&] { step.advance(); }); });
+      k.sync_block();
+      k.if_(k.thread_id().x == kWarpSize, [&] { atomic_add(finished, 1, {.order = Order::release}); });
 
-    const Global finished = args[&ChainArgs::finished] + tile.batch_tile;
-    k.if_(k.thread_id().x == 0, [&] {
-      k.loop([&] { k.break_if(load(finished, {.order = Order::acquire}) >= t * layout.column_tiles()); });
+      const Val wraps = batch_tile + 1 == batch_tiles;
+      batch_tile = select(wraps, 0, batch_tile + 1);
+      column_tile = select(wraps, column_tile + 1, column_tile);
     });
-    k.if_(k.sync_block_any(step.is_running()),
-          [&] { k.if_(tile.t == 0, [&] { step.start(); }).else_([&] { step.advance(); }); });
-    k.sync_block();
-    k.if_(k.thread_id().x == kWarpSize, [&] { atomic_add(finished, 1, {.order = Order::release}); });
-    draw_ticket();
   });
 }
 
 void tile_weights(KernelBuilder& k, Param<ChainArgs> args, Semiring semiring, TileLayout layout) {
   k.block_size(kHelperThreads);
-  const Val index = k.global_thread_id().x / kWarpSize;
-  const Val column_tile = index / kWarpSize;
-  const Val slot = index % kWarpSize;
-  const Transitions into(args, layout.states, state_in_slot(layout, column_tile, slot));
+  const Val state = k.global_thread_id().x / kWarpSize;
+  const Transitions into(args, layout.states, state);
 
   Var top = k.var(0.0f);
   if (semiring.is_sum()) {
@@ -288,16 +345,18 @@ void tile_weights(KernelBuilder& k, Param<ChainArgs> args, Semiring semiring, Ti
     const Column column{warp_max(part.top), warp_min(part.first), warp_max(part.end)};
     top = column.top;
     k.if_(k.lane_id() == 0, [&] {
-      const Global summary = args[&ChainArgs::columns] + index;
+      const Global summary = args[&ChainArgs::columns] + state;
       summary.member(&ColumnSummary::top)[0] = column.top;
       summary.member(&ColumnSummary::first)[0] = column.first;
       summary.member(&ColumnSummary::end)[0] = column.end;
     });
   }
   const Global weights =
-      args[&ChainArgs::weights] + mul_wide(column_tile, layout.padded_states() * kWarpSize) + slot;
-  k.for_(k.lane_id(), layout.padded_states(), {.step = kWarpSize, .unroll = 4},
-         [&](Val<u32> i) { weights[i * kWarpSize] = semiring.lift(into.from(i), top); });
+      weights_of(args, layout, state / layout.columns()) + state % layout.columns() * kVector;
+  k.for_(k.lane_id() * kVector, layout.padded_states(), {.step = kWarpSize * kVector}, [&](Val<u32> first) {
+    const Tile vector(kVector, [&](int i) { return semiring.lift(into.from(first + i), top); });
+    store_vector(weights + first * layout.columns(), vector);
+  });
 }
 
 void tiled_score(KernelBuilder& k, Param<ChainArgs> args, Semiring semiring, TileLayout layout) {
