@@ -88,7 +88,8 @@ class Row {
 
 // Deals the keys out to a team, whose threads all make the same number of calls. Past the end of the list,
 // the upper half of a key is 0.
-void for_each_key(KernelBuilder& k, RowTeam team, const Keys& keys, absl::FunctionRef<void(Key)> visit) {
+void for_each_batch(KernelBuilder& k, RowTeam team, const Keys& keys,
+                    absl::FunctionRef<void(const Tile<Key>&)> visit) {
   const Val thread = k.thread_id().x & (team.threads - 1);
   k.for_(0, keys.count, {.step = team.threads * team.batch, .unroll = 1}, [&](Val<u32> first) {
     const Val mine = first + thread;
@@ -96,6 +97,12 @@ void for_each_key(KernelBuilder& k, RowTeam team, const Keys& keys, absl::Functi
       const Val index = mine + i * team.threads;
       return keys.key(index, index < keys.count);
     });
+    visit(batch);
+  });
+}
+
+void for_each_key(KernelBuilder& k, RowTeam team, const Keys& keys, absl::FunctionRef<void(Key)> visit) {
+  for_each_batch(k, team, keys, [&](const Tile<Key>& batch) {
     for (const Key& key : batch) visit(key);
   });
 }
@@ -204,13 +211,21 @@ void argmax(KernelBuilder& k, Arguments args, RowTeam team) {
 
 // The best keys, up to one for each lane
 
+// A bar that the `wanted` best of the warp's keys beat, and few others, judging by each lane's best.
+Key estimate_bar(KernelBuilder& k, const Tile<Key>& keys, Val<u32> wanted) {
+  Var order = k.var(keys.map([](Key key) { return unpack(key).second; }).reduce(Max{}));
+  k.for_(1, wanted, {.unroll = 1}, [&](Val<u32>) { order = select(order == warp_max(order), 0U, order); });
+  return pack(0U, warp_max(order));
+}
+
 void warp_queue(KernelBuilder& k, Arguments args, int batch) {
   const TeamRow mine = team_row(k, args, kWarpSize);
   k.return_if(!mine.exists);
   const Val wanted = args[&Selection::k];
-  Var queue = k.var<u64>(0);          // in descending order, along the lanes
-  Var bar = k.var<u64>(0xffffffffU);  // the k-th of them, but never below a key of no element
-  for_each_key(k, {.batch = batch}, mine.row.elements(), [&](Key key) {
+  constexpr u64 kNoElement = 0xffffffff;  // the highest such key
+  Var queue = k.var<u64>(0);              // in descending order, along the lanes
+  Var bar = k.var(kNoElement);            // what a key must beat to enter
+  const auto offer = [&](Key key) {
     Var entrants = k.var(ballot(key > bar));
     k.while_([&] { return entrants != 0; },
              [&] {
@@ -222,6 +237,10 @@ void warp_queue(KernelBuilder& k, Arguments args, int batch) {
                bar = max(bar, shuffle(queue, wanted - 1));
                entrants = ballot(key > bar && k.lane_id() < lane);
              });
+  };
+  for_each_batch(k, {.batch = batch}, mine.row.elements(), [&](const Tile<Key>& keys) {
+    k.if_(bar == kNoElement, [&] { bar = max(bar, estimate_bar(k, keys, wanted)); });
+    for (const Key& key : keys) offer(key);
   });
   k.if_(k.lane_id() < wanted, [&] { mine.row.write_result(k.lane_id(), queue); });
 }

@@ -61,7 +61,8 @@ std::vector<Variant> variants_around(SelectionTuning usual, const TopkShape& sha
       usual.group > 0 ? std::vector{usual.group / 2, usual.group, usual.group * 2} : std::vector{0};
   for (const int group : groups) {
     if (group > 0 && (group < kernels::kMinGroup || group * shape.k > shape.n)) continue;
-    for (const int threads : {128, 256, 512}) {
+    for (const int threads : {256, 512, 1024}) {
+      if (threads > 512 && shape.k > 512) continue;  // the histogram and the keys would not fit
       variants.push_back({detail::concat(threads, " threads, groups of ", group), planner({threads, group})});
     }
   }
@@ -76,11 +77,11 @@ std::vector<Variant> topk_variants(const Device& device, const Problem& problem)
   };
   const TopkShape shape = topk_shape(problem);
   std::vector<Variant> variants = variants_around(kernels::default_tuning(device, shape), shape, planner);
-  if (shape.k <= kWarpSize) variants.push_back({"warp queue", planner({})});
+  if (shape.k <= kWarpSize && shape.n < 8192) variants.push_back({"warp queue", planner({})});
   return variants;
 }
 
-std::vector<Variant> argmax_variants(const Device& /*device*/, const Problem& problem) {
+std::vector<Variant> argmax_variants(const Device& device, const Problem& problem) {
   const auto planner = [](SelectionTuning tuning) -> Planner {
     return [tuning](const Device& on, const Problem& p) {
       return planned(kernels::ArgmaxLaunch::create(on, argmax_shape(p), tuning), kRunArgmax);
@@ -88,8 +89,8 @@ std::vector<Variant> argmax_variants(const Device& /*device*/, const Problem& pr
   };
   const ArgmaxShape shape = argmax_shape(problem);
   std::vector<Variant> variants =
-      variants_around(kernels::default_tuning(shape), {shape.rows, shape.n, 1}, planner);
-  variants.push_back({"a warp, no groups", planner({.threads = kWarpSize})});
+      variants_around(kernels::default_tuning(device, shape), {shape.rows, shape.n, 1}, planner);
+  if (shape.n < 8192) variants.push_back({"a warp, no groups", planner({.threads = kWarpSize})});
   return variants;
 }
 

@@ -25,6 +25,8 @@ int group_for(s64 n, s64 k) {
   return covering(static_cast<s64>(std::sqrt(static_cast<f64>(n / k))), kMinGroup, 1 << 15);
 }
 
+bool warps_fill(const Device& device, s64 rows) { return rows >= s64{4} * device.properties().sm_count; }
+
 RowTeam team_for(const SelectionSteps& steps, SelectionTuning tuning) {
   const s64 items = std::max(steps.first_pass_items(), steps.shape().k * tuning.group);
   return {tuning.threads, covering(items / tuning.threads, 1, kMaxBatch), tuning.group};
@@ -87,17 +89,16 @@ absl::Status check_shape(const ArgmaxShape& shape) {
 SelectionTuning default_tuning(const Device& device, const TopkShape& shape) {
   const auto [rows, n, k] = shape;
   const int group = group_for(n, std::max<s64>(k, 1));
-  const bool warps_fill_device = rows >= s64{4} * device.properties().sm_count;
-  if (k <= kWarpSize && group == 0 && (n <= kWarpSize * kMaxBatch || warps_fill_device)) return {};
+  if (k <= kWarpSize && group == 0 && (n <= kWarpSize * kMaxBatch || warps_fill(device, rows))) return {};
   const s64 items = group > 0 ? std::max(n / group, k * group) : n;
-  return {covering(std::max(items / 4, k), 64, kMaxRadixThreads), group};
+  return {covering(std::max(items / (group > 0 ? 2 : 4), k), 64, kMaxRadixThreads), group};
 }
 
-SelectionTuning default_tuning(const ArgmaxShape& shape) {
+SelectionTuning default_tuning(const Device& device, const ArgmaxShape& shape) {
   // Groups beyond a warp's load would leave too few warps for a few rows.
   const int group = std::min(group_for(shape.n, 1), shape.n < (1 << 22) ? 128 : 1024);
-  return {covering((group > 0 ? shape.n / group : shape.n) / kMaxBatch, group > 0 ? kWarpSize : 1, 512),
-          group};
+  if (group > 0) return {covering(shape.n / group / kMaxBatch, kWarpSize, 512), group};
+  return {covering(shape.n / kMaxBatch, 1, warps_fill(device, shape.rows) ? kWarpSize : 512)};
 }
 
 absl::Status SelectionSteps::add(absl::StatusOr<Function<Selection>> function, s64 blocks, s64 run) {
@@ -192,7 +193,7 @@ absl::Status topk(const Stream& stream, const TopkShape& shape, DevicePtr<const 
 
 absl::StatusOr<ArgmaxPlan> ArgmaxPlan::create(const Device& device, const ArgmaxShape& shape) {
   PTXKIT_RETURN_IF_ERROR(kernels::check_shape(shape));
-  PTXKIT_TRY(launch, kernels::ArgmaxLaunch::create(device, shape, kernels::default_tuning(shape)));
+  PTXKIT_TRY(launch, kernels::ArgmaxLaunch::create(device, shape, kernels::default_tuning(device, shape)));
   return ArgmaxPlan(std::make_shared<const kernels::ArgmaxLaunch>(std::move(launch)));
 }
 

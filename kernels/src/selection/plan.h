@@ -17,7 +17,7 @@ struct SelectionTuning {
 };
 
 [[nodiscard]] SelectionTuning default_tuning(const Device& device, const TopkShape& shape);
-[[nodiscard]] SelectionTuning default_tuning(const ArgmaxShape& shape);
+[[nodiscard]] SelectionTuning default_tuning(const Device& device, const ArgmaxShape& shape);
 
 // Kernels that run one after another on the same arrays.
 class SelectionSteps {
