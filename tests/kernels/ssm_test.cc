@@ -42,10 +42,14 @@ TEST_CASE("ssm_scan matches its reference on both sides of every switch", "[ssm]
        {0, 1, 4, 127, 128, 129, 512, 513, 516, 16 * 512, 16 * 512 + 1, 128 * 512, 128 * 512 + 1}) {
     check_case(device, "ssm_scan", case_of({1, 2, steps}));
   }
-  for (const s64 batch : {0, 66000}) check_case(device, "ssm_scan", case_of({batch, 1, 2}));
+  for (const s64 batch : {0, 1500}) check_case(device, "ssm_scan", case_of({batch, 1, 2}));
 }
 
-TEST_CASE("every tile and cut of ssm_scan, and the plain kernel, gives the same", "[ssm]") {
+TEST_CASE("ssm_scan takes more than 65,535 scans", "[ssm]") {
+  check_case(value_of(simulator()), "ssm_scan", case_of({66000, 1, 1}));
+}
+
+TEST_CASE("every tile of ssm_scan, and the plain kernel, gives the same", "[ssm]") {
   PTXKIT_ON_EACH_SCHEDULE(device);
   check_alternatives(device, "ssm_scan", case_of({2, 37, 1100}));
 }

@@ -52,9 +52,10 @@ std::vector<Variant> variants(const Device& /*device*/, const Problem& problem) 
   const s64 n = problem.size("n");
   std::vector<Variant> all;
   if (n == 0 || n > kernels::kKalmanMostStagedRows) return all;
-  for (const int filters : {8, 16, 32, 64, 128, 256}) {
+  const int usual = kernels::KalmanPlanner::choose_staging(static_cast<int>(n)).filters;
+  for (const int filters : {usual / 2, usual * 2}) {
     const kernels::KalmanStaging staging{static_cast<int>(n), filters};
-    if (staging.threads() < kWarpSize || filters * staging.slot() > kMostFloats) continue;
+    if (filters * staging.slot() > kMostFloats) continue;
     all.push_back(
         {detail::concat(filters, " filters a block"), [filters](const Device& on, const Problem& p) {
            return planned(kernels::KalmanPlanner::create(on, shape_of(p), filters), kRun);

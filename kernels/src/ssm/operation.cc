@@ -31,19 +31,13 @@ absl::StatusOr<Planned> plan_plain(const Device& device, const Problem& problem)
   }};
 }
 
-std::vector<Variant> variants(const Device& device, const Problem& problem) {
+std::vector<Variant> variants(const Device& /*device*/, const Problem& /*problem*/) {
   std::vector<Variant> all;
-  const auto add = [&](std::string name, kernels::SsmTuning tuning) {
-    all.push_back({std::move(name), [tuning](const Device& on, const Problem& p) {
-                     return planned(kernels::SsmPlanner::create(on, shape_of(p), tuning), kRun);
-                   }});
-  };
-  for (const kernels::SsmTile tile : {kernels::SsmTile{2, 1}, {8, 1}, {2, 2}, {4, 2}, {1, 4}, {2, 4}}) {
-    add(concat("tile ", tile.states, "x", tile.chunks), {.tile = tile});
-  }
-  for (const int warps : {16, 64, 128}) {
-    const s64 segments = s64{device.properties().sm_count} * warps / std::max<s64>(problem.size("B"), 1);
-    if (segments > 1) add(concat(warps, " warps an SM"), {.segments = segments});
+  for (const kernels::SsmTile tile : {kernels::SsmTile{4, 1}, {2, 2}, {1, 4}}) {
+    all.push_back(
+        {concat("tile ", tile.states, "x", tile.chunks), [tile](const Device& on, const Problem& p) {
+           return planned(kernels::SsmPlanner::create(on, shape_of(p), {.tile = tile}), kRun);
+         }});
   }
   return all;
 }
