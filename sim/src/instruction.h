@@ -114,6 +114,22 @@ struct Registers {
   }
 };
 
+// One lane of an operand of any kind.
+inline u64 read_lane(const Registers& registers, const Operand& operand, int lane) {
+  if (operand.is_predicate()) return has_lane(registers.read_predicate(operand), lane) ? 1 : 0;
+  return operand.is_wide() ? registers.read<u64>(operand)[lane] : registers.read<u32>(operand)[lane];
+}
+
+inline void write_lane(const Registers& registers, const Operand& operand, int lane, u64 value) {
+  if (operand.is_predicate()) {
+    registers.write_predicate(operand, value != 0 ? kAllLanes : 0, lane_bit(lane));
+  } else if (operand.is_wide()) {
+    registers.lanes<u64>(operand)[lane] = value;
+  } else {
+    registers.lanes<u32>(operand)[lane] = static_cast<u32>(value);
+  }
+}
+
 struct Instruction;
 
 // Runs `instruction` for the lanes in `mask`, which has its guard applied and is never empty.

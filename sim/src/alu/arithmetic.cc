@@ -37,11 +37,13 @@ Operation describe(const Opcode& opcode) {
   const Modifiers& modifiers = opcode.modifiers;
   const auto mode = modifiers.find({hi, wide, shiftamt, l, f4e, b4e, rc8, ecl, ecr, rc16, approx, finite,
                                     infinite, number, notanumber, normal, subnormal});
+  // Before PTX 1.4 these did not say `.approx`.
+  const bool is_approximate = opcode.op >= Op::rsqrt && opcode.op <= Op::ex2;
   return {.op = opcode.op,
           .type = modifiers.type(0),
           .source_type = modifiers.type(modifiers.type(1) == Type::pred ? 0 : 1),
           .rounding = rounding_of(modifiers),
-          .mode = mode.value_or(Mod{}),
+          .mode = mode.value_or(is_approximate ? approx : Mod{}),
           .combine = modifiers.find({and_, or_, xor_}).value_or(Mod{}),
           .condition = condition_of(modifiers),
           .rounds_to_whole = modifiers.find({rni, rzi, rmi, rpi}).has_value(),
@@ -89,21 +91,6 @@ VideoOperation describe_video(const Opcode& opcode) {
           .plus_one = modifiers.has(Mod::po),
           .negates_product = opcode.written[1].is_negated != opcode.written[2].is_negated,
           .negates_addend = opcode.written.size() > 3 && opcode.written[3].is_negated};
-}
-
-u64 read_lane(const Registers& registers, const Operand& operand, int lane) {
-  if (operand.is_predicate()) return has_lane(registers.read_predicate(operand), lane) ? 1 : 0;
-  return operand.is_wide() ? registers.read<u64>(operand)[lane] : registers.read<u32>(operand)[lane];
-}
-
-void write_lane(Registers& registers, const Operand& operand, int lane, u64 value) {
-  if (operand.is_predicate()) {
-    registers.write_predicate(operand, value != 0 ? kAllLanes : 0, lane_bit(lane));
-  } else if (operand.is_wide()) {
-    registers.lanes<u64>(operand)[lane] = value;
-  } else {
-    registers.lanes<u32>(operand)[lane] = static_cast<u32>(value);
-  }
 }
 
 template <class Description, Results (*kFunction)(const Description&, const Sources&)>

@@ -4,6 +4,8 @@
 
 #include <ptxkit/ptxir/detail/ir.h>
 
+#include "instruction.h"
+
 namespace ptxkit::sim {
 
 // A is m x k, B is k x n, and the accumulators C and D are m x n.
@@ -31,6 +33,29 @@ struct Fragment {
   // Where a lane's element belongs. They count from the low bits of its first register. The f16 operands of
   // `wmma` have more registers than they need, and repeat.
   [[nodiscard]] MatrixPosition locate(int lane, int element) const;
+};
+
+// A fragment in the registers of an `mma` or a `wmma.mma`.
+struct MatrixOperand : Fragment {
+  std::span<const Operand> registers;  // without those that repeat
+  int products = 1;                    // `mma.m8n8k4` on f16 computes four separate ones, each in eight lanes
+  bool is_row_major = true;
+
+  [[nodiscard]] int rows() const { return role == Role::b ? shape.k : shape.m; }
+  [[nodiscard]] int columns() const { return role == Role::a ? shape.k : shape.n; }
+  [[nodiscard]] int elements_per_lane() const {
+    return static_cast<int>(registers.size()) * elements_per_register();
+  }
+
+  // Like `locate`, with the matrices of the separate products one below the other.
+  [[nodiscard]] MatrixPosition place_of(int lane, int element) const;
+};
+
+// d = a * b + c
+struct MatrixProduct {
+  explicit MatrixProduct(const Instruction& instruction);
+
+  MatrixOperand a, b, c, d;
 };
 
 }  // namespace ptxkit::sim

@@ -12,8 +12,7 @@ namespace {
 using detail::Modifiers;
 using Role = Fragment::Role;
 
-// `mma.m8n8k4` on f16 computes four separate products, each in eight lanes. This is a lane's place in its
-// own.
+// A lane's place in its own one of four separate products.
 MatrixPosition locate_in_quad_pair(const Fragment& fragment, bool is_row_major, int lane, int element) {
   const int low = lane % 4;
   const int high = lane < 16 ? 0 : 4;
@@ -29,22 +28,19 @@ MatrixPosition locate_in_quad_pair(const Fragment& fragment, bool is_row_major, 
 // One operand of a product, out of its registers. An `f64` holds an element of any type exactly.
 class Matrix {
  public:
-  Matrix(Fragment fragment, std::span<const Operand> operands, int products, bool is_row_major)
+  explicit Matrix(const MatrixOperand& fragment)
       : fragment_(fragment),
-        operands_(operands),
-        products_(products),
-        is_row_major_(is_row_major),
-        rows_(fragment.role == Role::b ? fragment.shape.k : fragment.shape.m),
-        columns_(fragment.role == Role::a ? fragment.shape.k : fragment.shape.n),
-        values_(static_cast<std::size_t>(products) * rows_ * columns_) {}
+        values_(static_cast<std::size_t>(fragment.products) * fragment.rows() * fragment.columns()) {}
 
-  f64* row(int product, int index) { return &values_[(product * rows_ + index) * columns_]; }
+  f64* row(int product, int index) {
+    return &values_[(product * fragment_.rows() + index) * fragment_.columns()];
+  }
 
   void load(const Registers& registers) {
     const int count = fragment_.elements_per_register();
     const int bits = fragment_.element_bits();
-    for (int i = 0; i < std::ssize(operands_) * count; ++i) {
-      const Operand& operand = operands_[i / count];
+    for (int i = 0; i < fragment_.elements_per_lane(); ++i) {
+      const Operand& operand = fragment_.registers[i / count];
       for (int lane = 0; lane < kWarpSize; ++lane) {
         at(lane, i) = operand.is_wide() ? registers.read<f64>(operand)[lane]
                                         : decode(registers.read<u32>(operand)[lane] >> (i % count * bits));
@@ -56,25 +52,23 @@ class Matrix {
   void store(Matrix&& sum, Registers& registers, bool saturates) {
     values_ = std::move(sum.values_);
     const int count = fragment_.elements_per_register();
-    for (int r = 0; r < std::ssize(operands_); ++r) {
+    for (int r = 0; r < std::ssize(fragment_.registers); ++r) {
       for (int lane = 0; lane < kWarpSize; ++lane) {
-        if (operands_[r].is_wide()) {
-          registers.lanes<f64>(operands_[r])[lane] = at(lane, r);
+        if (fragment_.registers[r].is_wide()) {
+          registers.lanes<f64>(fragment_.registers[r])[lane] = at(lane, r);
           continue;
         }
         u32 packed = encode(at(lane, r * count), saturates);
         if (count == 2) packed |= encode(at(lane, r * count + 1), saturates) << 16;
-        registers.lanes<u32>(operands_[r])[lane] = packed;
+        registers.lanes<u32>(fragment_.registers[r])[lane] = packed;
       }
     }
   }
 
  private:
   f64& at(int lane, int element) {
-    const MatrixPosition position = products_ == 1
-                                        ? fragment_.locate(lane, element)
-                                        : locate_in_quad_pair(fragment_, is_row_major_, lane, element);
-    return row(lane / 4 & (products_ - 1), position.row)[position.column];
+    const MatrixPosition position = fragment_.place_of(lane, element);
+    return row(0, position.row)[position.column];
   }
 
   [[nodiscard]] f64 decode(u32 bits) const {
@@ -93,12 +87,7 @@ class Matrix {
     return static_cast<u32>(saturates ? integer_format(type).saturate(whole) : whole);
   }
 
-  Fragment fragment_;
-  std::span<const Operand> operands_;
-  int products_;
-  bool is_row_major_;
-  int rows_;
-  int columns_;
+  MatrixOperand fragment_;
   std::vector<f64> values_;
 };
 
@@ -162,40 +151,54 @@ MatrixPosition Fragment::locate(int lane, int element) const {
   return role == Role::a ? MatrixPosition{line, k} : MatrixPosition{k, line};
 }
 
-void multiply_matrices(Registers& registers, const Instruction& instruction, LaneMask /*mask*/) {
+MatrixPosition MatrixOperand::place_of(int lane, int element) const {
+  if (products == 1) return locate(lane, element);
+  const auto [row, column] = locate_in_quad_pair(*this, is_row_major, lane, element);
+  return {lane / 4 % products * rows() + row, column};
+}
+
+MatrixProduct::MatrixProduct(const Instruction& instruction) {
   const Modifiers& modifiers = instruction.statement->modifiers;
   const MatrixShape shape = shape_of(modifiers);
   const bool implies_f16 = modifiers.type(2) == Type::pred;  // `wmma.mma` then names only D and C
   const int products = shape.m == 8 && shape.k == 4 && modifiers.type(1) == Type::f16 ? 4 : 1;
 
-  std::span<const Operand> sources = instruction.sources();
-  const auto load = [&](Role role, Type type, int elements, bool row_major) {
-    const Fragment fragment{role, shape, type};
-    const int needed = products * elements / kWarpSize / fragment.elements_per_register();
-    Matrix matrix(fragment, sources.first(needed), products, row_major);
-    matrix.load(registers);
-    sources = sources.subspan(implies_f16 && role != Role::accumulator ? 8 : needed);
-    return matrix;
+  std::span<const Operand> rest = instruction.sources();
+  const auto take = [&](Role role, Type type, bool row_major) {
+    MatrixOperand operand{{role, shape, type}, {}, products, row_major};
+    const int needed =
+        products * operand.rows() * operand.columns() / kWarpSize / operand.elements_per_register();
+    operand.registers = rest.first(needed);
+    rest = rest.subspan(implies_f16 && role != Role::accumulator ? 8 : needed);
+    return operand;
   };
-  Matrix a = load(Role::a, implies_f16 ? Type::f16 : modifiers.type(1), shape.m * shape.k,
-                  is_row_major(modifiers, 0));
-  Matrix b = load(Role::b, implies_f16 ? Type::f16 : modifiers.type(2), shape.k * shape.n,
-                  is_row_major(modifiers, 1));
-  Matrix sum = load(Role::accumulator, modifiers.type(implies_f16 ? 1 : 3), shape.m * shape.n, true);
+  a = take(Role::a, implies_f16 ? Type::f16 : modifiers.type(1), is_row_major(modifiers, 0));
+  b = take(Role::b, implies_f16 ? Type::f16 : modifiers.type(2), is_row_major(modifiers, 1));
+  c = take(Role::accumulator, modifiers.type(implies_f16 ? 1 : 3), true);
+  d = {{Role::accumulator, shape, modifiers.type(0)}, instruction.results(), products};
+}
+
+void multiply_matrices(Registers& registers, const Instruction& instruction, LaneMask /*mask*/) {
+  const Modifiers& modifiers = instruction.statement->modifiers;
+  const MatrixProduct operands(instruction);
+  const MatrixShape shape = operands.d.shape;
+  Matrix a(operands.a);
+  Matrix b(operands.b);
+  Matrix sum(operands.c);
+  for (Matrix* matrix : {&a, &b, &sum}) matrix->load(registers);
 
   const Operation step{.op = Op::fma,
                        .type = modifiers.type(0),
                        .rounding = rounding_of(modifiers),
                        .combine = modifiers.has(Mod::xor_) ? Mod::xor_ : Mod::and_};
-  for (int product = 0; product < products; ++product) {
+  for (int product = 0; product < operands.d.products; ++product) {
     for (int i = 0; i < shape.m; ++i) {
       for (int k = 0; k < shape.k; ++k) {
         accumulate_row(sum.row(product, i), a.row(product, i)[k], b.row(product, k), shape.n, step);
       }
     }
   }
-  Matrix({Role::accumulator, shape, step.type}, instruction.results(), products, true)
-      .store(std::move(sum), registers, modifiers.has(Mod::satfinite));
+  Matrix(operands.d).store(std::move(sum), registers, modifiers.has(Mod::satfinite));
 }
 
 void transpose_matrix(Registers& registers, const Instruction& instruction, LaneMask mask) {

@@ -68,19 +68,6 @@ Options unpack(const Instruction& instruction) {
   return options;
 }
 
-// One lane of an operand of either width.
-inline u64 read_lane(const Registers& registers, const Operand& operand, int lane) {
-  return operand.is_wide() ? registers.read<u64>(operand)[lane] : registers.read<u32>(operand)[lane];
-}
-
-inline void write_lane(const Registers& registers, const Operand& operand, int lane, u64 value) {
-  if (operand.is_wide()) {
-    registers.lanes<u64>(operand)[lane] = value;
-  } else {
-    registers.lanes<u32>(operand)[lane] = static_cast<u32>(value);
-  }
-}
-
 // Gives all lanes in `mask` the same value, in an operand of any kind.
 inline void broadcast(const Registers& registers, const Operand& operand, u64 value, LaneMask mask) {
   if (operand.is_predicate()) return registers.write_predicate(operand, value != 0 ? kAllLanes : 0, mask);

@@ -1,5 +1,7 @@
 #include "sanitizer/propagation.h"
 
+#include "alu/fragments.h"
+
 namespace ptxkit::sim::sanitizer {
 namespace {
 
@@ -64,7 +66,7 @@ class Propagation {
       operands[i] = {.offset = static_cast<u32>(i * sizeof(Lanes<u64>)), .size = operand.size};
       if (source < 0) continue;
       for (const int lane : EachLane{mask}) {
-        put(scratch, operands[i], lane, source < moved ? bits(source, lane) : value(source, lane));
+        write_lane(scratch, operands[i], lane, source < moved ? bits(source, lane) : value(source, lane));
       }
     }
     copy.handler(scratch, copy, mask);
@@ -75,7 +77,7 @@ class Propagation {
       const Origin from = steering != 0 ? origin(lane, moved) : origin(lane, selected_source(lane));
       for (int i = 0; i < instruction_.result_count; ++i) {
         registers_.set(instruction_.result(i), lane,
-                       {get(scratch, operands[i], lane) | smear(steering), from});
+                       {read_lane(scratch, operands[i], lane) | smear(steering), from});
       }
     }
   }
@@ -94,34 +96,32 @@ class Propagation {
     }
   }
 
-  // An element of the product depends on a row of A, a column of B, and the same element of C. A lane holds
-  // parts of row `lane / 4` (and, in its odd registers, of the row 8 below), and of column `lane / 4` of B.
+  // An element of the product depends on a row of A, a column of B, and the same element of C.
   void multiply_matrices() {
-    const detail::Modifiers& modifiers = instruction_.statement->modifiers;
-    const bool has_8_rows =
-        modifiers.find({Mod::m8n8k4, Mod::m8n8k16, Mod::m8n8k32, Mod::m8n8k128}).has_value();
-    const int elements = has_8_rows ? 2 : 4;
-    const int c_count = modifiers.type(3) == Type::f16 ? elements / 2 : elements;
-    const int b_count = (instruction_.source_count - c_count) / (has_8_rows ? 2 : 3);
-    const int a_count = instruction_.source_count - c_count - b_count;
-    std::array<Taint, 16> rows;
-    std::array<Taint, 8> columns;
-    for (int i = 0; i < a_count + b_count; ++i) {
-      for (const int lane : EachLane{registers_.tainted(instruction_.source(i))}) {
-        (i >= a_count ? columns[lane / 4] : rows[lane / 4 + (has_8_rows ? 0 : i % 2 * 8)]) = taint(i, lane);
-      }
-    }
+    const MatrixProduct product(instruction_);
+    const MatrixOperand& d = product.d;
+    const MatrixShape shape = d.shape;
+    // By row or column, with those of separate products one after the other; and by element.
+    std::array<std::optional<Origin>, 32> rows;
+    std::array<std::optional<Origin>, 32> columns;
+    std::array<std::optional<Origin>, 256> addends;
+    for_each_undefined(product.a, [&](MatrixPosition at, const Origin& from) { rows[at.row] = from; });
+    for_each_undefined(product.b, [&](MatrixPosition at, const Origin& from) {
+      columns[at.row / shape.k * shape.n + at.column] = from;
+    });
+    for_each_undefined(product.c, [&](MatrixPosition at, const Origin& from) {
+      addends[at.row * shape.n + at.column] = from;
+    });
+
+    const int count = d.elements_per_register();
     for (int lane = 0; lane < kWarpSize; ++lane) {
-      std::array<Taint, 4> results;
-      for (int element = 0; element < elements; ++element) {
-        Taint addend = taint(a_count + b_count + element * c_count / elements, lane);
-        if (c_count < elements) addend.bits &= half(element);
-        Taint& result = results[element * instruction_.result_count / elements];
-        for (const Taint& term :
-             {rows[lane / 4 + element / 2 * 8], columns[lane % 4 * 2 + element % 2], addend}) {
-          if (term.bits == 0) continue;
-          result = {result.bits | (instruction_.result_count < elements ? half(element) : kAllBits),
-                    term.origin};
+      std::array<Taint, 8> results;
+      for (int element = 0; element < d.elements_per_lane(); ++element) {
+        const auto [row, column] = d.place_of(lane, element);
+        Taint& result = results[element / count];
+        for (const auto& term :
+             {rows[row], columns[row / shape.m * shape.n + column], addends[row * shape.n + column]}) {
+          if (term) result = {result.bits | element_mask(d, element), *term};
         }
       }
       for (int i = 0; i < instruction_.result_count; ++i)
@@ -137,20 +137,21 @@ class Propagation {
   }
 
  private:
-  static u64 half(int index) { return u64{0xffff} << (index % 2 * 16); }
-
-  static u64 get(const Registers& registers, const Operand& operand, int lane) {
-    if (operand.is_predicate()) return has_lane(registers.read_predicate(operand), lane) ? 1 : 0;
-    return operand.is_wide() ? registers.read<u64>(operand)[lane] : registers.read<u32>(operand)[lane];
+  // The bits of its register that an element has.
+  static u64 element_mask(const Fragment& fragment, int element) {
+    const int width = fragment.element_bits();
+    return kAllBits >> (64 - width) << (element % fragment.elements_per_register() * width);
   }
 
-  static void put(const Registers& registers, const Operand& operand, int lane, u64 value) {
-    if (operand.is_predicate()) {
-      registers.write_predicate(operand, static_cast<LaneMask>(smear(value)), lane_bit(lane));
-    } else if (operand.is_wide()) {
-      registers.lanes<u64>(operand)[lane] = value;
-    } else {
-      registers.lanes<u32>(operand)[lane] = static_cast<u32>(value);
+  template <class Visit>
+  void for_each_undefined(const MatrixOperand& matrix, const Visit& visit) const {
+    for (int element = 0; element < matrix.elements_per_lane(); ++element) {
+      const Operand& operand = matrix.registers[element / matrix.elements_per_register()];
+      for (const int lane : EachLane{registers_.tainted(operand)}) {
+        const Taint held = taint(static_cast<int>(&operand - &instruction_.source(0)), lane);
+        if ((held.bits & element_mask(matrix, element)) != 0)
+          visit(matrix.place_of(lane, element), held.origin);
+      }
     }
   }
 
@@ -160,7 +161,7 @@ class Propagation {
     return registers_.bits(instruction_.source(source), lane);
   }
   [[nodiscard]] u64 value(int source, int lane) const {
-    return get(warp_, instruction_.source(source), lane) & bits_of(instruction_.source(source));
+    return read_lane(warp_, instruction_.source(source), lane) & bits_of(instruction_.source(source));
   }
 
   [[nodiscard]] Taint taint(int source, int lane) const {
@@ -255,14 +256,6 @@ class Propagation {
   Event event_;
 };
 
-// The order of elements in `wmma` fragments, and in those of the oldest `mma`, ties none to a row or column
-// here. Their products count as defined, since rows of padding are commonly multiplied and then dropped.
-bool has_unknown_layout(const Instruction& instruction) {
-  const detail::Modifiers& modifiers = instruction.statement->modifiers;
-  return instruction.op == Op::wmma_mma ||
-         (instruction.op == Op::mma && modifiers.has(Mod::m8n8k4) && modifiers.type() != Type::f64);
-}
-
 }  // namespace
 
 Taint read_taint(const RegisterDefinedness& registers, const Operand& operand, int lane, Event event) {
@@ -288,10 +281,9 @@ void propagate(const WarpState& warp, const Instruction& instruction, LaneMask m
   RegisterDefinedness& registers = registers_of(*warp.frame);
   LaneMask tainted = 0;
   for (const Operand& source : instruction.sources()) tainted |= registers.tainted(source) & mask;
-  if (tainted != 0 && has_unknown_layout(instruction)) tainted = 0;
   if (tainted != 0) {
     Propagation propagation(warp, instruction, event);
-    if (instruction.op == Op::mma) return propagation.multiply_matrices();
+    if (instruction.op == Op::mma || instruction.op == Op::wmma_mma) return propagation.multiply_matrices();
     if (instruction.op == Op::movmatrix) return propagation.transpose_matrix();
     if (const int moved = moved_sources(instruction); moved != 0) {
       propagation.move_bits(moved, tainted);

@@ -67,6 +67,15 @@ Taint read(const Memory& memory, u64 offset, u32 size, Event event) {
 // The bytes that a register gives to an access, or takes from it: 8 of a 128-bit element's 16.
 u32 part_size(const Access& access) { return std::min(access.element_size, 8U); }
 
+// The bits that are undefined after an atomic update with defined operands, if `old_bits` were before.
+u64 bits_left_by(const WarpState& warp, const Instruction& update, int lane, u64 old_bits) {
+  const std::optional<Mod> op = update.statement->modifiers.find({Mod::exch, Mod::and_, Mod::or_, Mod::xor_});
+  if (old_bits == 0 || op == Mod::exch) return 0;
+  if (op == Mod::and_) return old_bits & read_lane(warp, update.source(1), lane);
+  if (op == Mod::or_) return old_bits & ~read_lane(warp, update.source(1), lane);
+  return op == Mod::xor_ ? old_bits : ~u64{0};
+}
+
 void set_all(WarpState& warp, FrameState& frame, const Operand& operand, LaneMask mask,
              const WarpTaint& taints) {
   RegisterDefinedness& registers = registers_of(frame);
@@ -194,12 +203,11 @@ void UndefinedTracker::store(WarpState& warp, const Instruction& instruction, co
   }
 }
 
-// The new contents are wholly undefined if an operand is in part, or the old contents were and still matter.
+// The new contents are wholly undefined if an operand is in part. The old ones pass on what still matters.
 void UndefinedTracker::update(WarpState& warp, const Instruction& instruction, const Access& access) {
   RegisterDefinedness& registers = registers_of(*warp.frame);
   const LaneMask tainted = tainted_lanes(access);
   if (tainted == 0 && registers.is_clean()) return;
-  const bool replaces = instruction.statement->modifiers.has(Mod::exch);
   const u32 size = part_size(access);
   for (const int lane : EachLane{access.mask}) {
     const Event here = event(warp, lane, instruction);
@@ -210,9 +218,11 @@ void UndefinedTracker::update(WarpState& warp, const Instruction& instruction, c
     for (u32 i = 0; i < access.size / size; ++i) {
       const u64 offset = access.offsets[lane] + u64{i} * size;
       const Taint old = read(*access.memory, offset, size, here);
-      const Taint& taint = old.bits != 0 && !replaces ? old : operands;
+      const Taint taint = operands.bits != 0
+                              ? Taint{~u64{0}, operands.origin}
+                              : Taint{bits_left_by(warp, instruction, lane, old.bits), old.origin};
       define(*access.memory, offset, size);
-      if (taint.bits != 0) write(*access.memory, offset, size, {~u64{0}, taint.origin}, here);
+      write(*access.memory, offset, size, taint, here);
       if (i < access.loaded.size()) registers.set(access.loaded[i], lane, old);
     }
   }

@@ -125,6 +125,14 @@ TEST_CASE("an atomic update needs a start value, unless it replaces it") {
   CHECK(verdict(with(histogram, "st.shared.u32 [%my_s], 0;") + kStore) == "clean");
 }
 
+TEST_CASE("atomic logic defines the bits that it settles") {
+  const std::string body =
+      "red.shared.and.b32 [%my_s], ~1; red.shared.or.b32 [%my_s], 2; red.shared.xor.b32 [%my_s], 7;"
+      "ld.shared.u32 %r1, [%my_s]; and.b32 %r1, %r1, $;";
+  CHECK(verdict(with(body, "3") + kStore) == "clean");
+  CHECK(verdict(with(body, "4") + kStore) == "uninitialized");
+}
+
 TEST_CASE("an asynchronous copy carries definedness, and defines its zeros") {
   const std::string body =
       "cp.async.ca.shared.global [%my_s], $; cp.async.wait_all; ld.shared.u32 %r1, [%my_s];";
@@ -148,6 +156,19 @@ TEST_CASE("rows and columns of padding spoil only their own part of a matrix pro
   CHECK(verdict(with(body, "") + "@%p1 st.global.u32 [%my_data], %r10;") == "uninitialized");
   CHECK(verdict(with(body, "") + "st.global.u32 [%my_data], %r8;") == "uninitialized");
   CHECK(verdict(with(body, ".trans") + corner) == "uninitialized");
+}
+
+TEST_CASE("a row of padding spoils only its own row of a wmma product") {
+  // Rows 0 to 3 of the tile are written.
+  const std::string body = R"(
+    .reg .b32 a<8>, d<8>, zero; mov.b32 zero, 0; st.shared.u32 [%my_s], 0; bar.sync 0;
+    wmma.load.a.sync.aligned.row.m16n16k16.shared.f16 {a0, a1, a2, a3, a4, a5, a6, a7}, [%s];
+    wmma.mma.sync.aligned.row.row.m16n16k16.f16.f16 {d0, d1, d2, d3}, {a0, a1, a2, a3, a4, a5, a6, a7},
+        {zero, zero, zero, zero, zero, zero, zero, zero}, {zero, zero, zero, zero};
+    wmma.store.d.sync.aligned.row.m16n16k16.shared.f16 [%s+1024], {d0, d1, d2, d3}; bar.sync 0;
+    ld.shared.u32 %r1, [%my_s+$];)";
+  CHECK(verdict(with(body, "1024") + kStore) == "clean");
+  CHECK(verdict(with(body, "1028") + kStore) == "uninitialized");
 }
 
 TEST_CASE("each block's shared memory starts undefined") {
