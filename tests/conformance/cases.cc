@@ -157,12 +157,21 @@ std::vector<std::string> scalar_operands(CaseWriter& writer) {
 
 void write_scalar(CaseWriter& writer) {
   const Op op = writer.form.op;
-  const std::vector<std::string> operands = scalar_operands(writer);
+  std::vector<std::string> operands = scalar_operands(writer);
+  // Conversions of bf16 take no wider register for a byte.
+  const auto needs_byte = [&](int i) {
+    return op == Op::cvt && size_of(writer.modifiers.type(i)) == 1 && !writer.form.operands[i].may_be_wider;
+  };
+  const std::string result = operands[0];
+  if (needs_byte(0) || needs_byte(1)) writer.temporaries("byte", 8, 1);
+  if (needs_byte(0)) operands[0] = "%byte0";
+  if (needs_byte(1)) writer.line("cvt.u8.u16", {"%byte0", std::exchange(operands[1], "%byte0")});
   if (op == Op::addc || op == Op::subc || op == Op::madc) {
     writer.line("selp.u32", {"%t", "1", "0", writer.input(kPredicate)});
     writer.line("add.cc.u32", {"%t", "%t", "-1"});
   }
   writer.line(writer.opcode, operands);
+  if (needs_byte(0)) writer.line("cvt.u16.u8", {result, "%byte0"});
   if (writer.modifiers.has(Mod::cc)) writer.line("addc.u32", {writer.output({}), "0", "0"});
   writer.result.tolerance = tolerance_of(op, writer.modifiers);
   const bool compares = op == Op::set || op == Op::setp || op == Op::selp || op == Op::slct;

@@ -67,7 +67,8 @@ std::span<const Row> arithmetic_rows() {
       {"sin|cos|lg2|ex2 approx [ftz] f32", "=T, T"},
       {"testp finite|infinite|number|notanumber|normal|subnormal f32|f64", "=pred, T"},
       {"copysign f32|f64", "=T, T, T"},
-      {"div [ftz] f32|f64", "=T, T, T", "1.0/10", "1.4/10"},
+      {"div [ftz] f32", "=T, T, T", "1.0/10", "1.4/10"},
+      {"div f64", "=T, T, T", "1.0/10", "1.4/10"},
       {"rcp|sqrt|rsqrt|sin|cos|lg2|ex2 [ftz] f32", "=T, T", "1.0/10", "1.4/10"},
 
       // Halves

@@ -31,10 +31,10 @@ std::span<const Row> conversion_rows() {
       // Between integers and floats
       {"cvt $round [ftz] [sat] f32 $int8+", "=~T, ~U"},
       {"cvt $round [sat] f16|f64 $int8+", "=~T, ~U"},
-      {"cvt $round bf16 $int8+", "=T, ~U", "7.8/90"},
+      {"cvt $round bf16 $int8+", "=T, U", "7.8/90"},
       {"cvt $iround [ftz] [sat] $int8+ f32", "=~T, ~U"},
       {"cvt $iround [sat] $int8+ f16|f64", "=~T, ~U"},
-      {"cvt $iround $int8+ bf16", "=~T, U", "7.8/90"},
+      {"cvt $iround $int8+ bf16", "=T, U", "7.8/90"},
 
       // Between floats
       {"cvt [$iround] [ftz] [sat] f32 f32", "=~T, ~U"},

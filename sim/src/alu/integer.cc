@@ -1,6 +1,7 @@
 // Integer arithmetic, bit operations and the video instructions, for one lane. Numbers are 128 bits wide
 // here, so that nothing overflows before the instruction says so.
 #include <bit>
+#include <limits>
 
 #include "alu/scalar.h"
 
@@ -63,6 +64,7 @@ u64 find_top_bit(const Operation& operation, IntegerFormat format, u64 value) {
 
 u64 find_nth_set_bit(u32 mask, u32 base, s64 offset) {
   if (offset == 0) return base < 32 && (mask >> base & 1) != 0 ? base : kNotFound;
+  if (offset == std::numeric_limits<s32>::min()) return 0;  // as on a GPU; the ISA's `|offset|` overflows
   const int step = offset > 0 ? 1 : -1;
   for (u32 position = base; position < 32; position += step) {
     if ((mask >> position & 1) != 0 && (offset -= step) == 0) return position;

@@ -127,7 +127,8 @@ TEST_CASE("atomics lose no update") {
     .reg .b128 old, new;
     atom.global.add.u32 %v, [%data], 1; red.global.max.s32 [%data+4], %i; red.global.inc.u32 [%data+8], 6;
     cvta.global.u64 %rd0, %data; red.add.f32 [%rd0+12], 0.5;
-    red.global.add.v2.f32 [%data+16], {1.0, 2.0}; red.global.add.u64 [%data+24], 0x100000001;
+    red.global.add.v2.f32 [%data+16], {0f3F800000, 0f40000000};
+    red.global.add.u64 [%data+24], 0x100000001;
     mov.b128 new, {0x900000008, 7}; atom.global.exch.b128 old, [%data+32], new;)",
                                        .blocks = 40,
                                        .threads = 50,
