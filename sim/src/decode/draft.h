@@ -38,6 +38,9 @@ struct Home {
   u64 address = 0;
 };
 
+inline constexpr std::string_view kReservedSharedPrefix = "%reserved_smem_offset_";
+inline constexpr u64 kReservedSharedBytes = 1024;
+
 // The bank of constants: each distinct value once, in every lane.
 class ConstantPool {
  public:
@@ -55,6 +58,7 @@ struct Linker {
   std::vector<Home> homes{};  // for each of Ir::variables
   ConstantPool constants{};
   u64 grid_workspace = 0;  // what cooperative groups find in %envreg1 and %envreg2
+  Home reserved_shared{};  // the driver's part of shared memory, where they keep the barriers of large tiles
 
   // An error that cites a line of the PTX.
   [[nodiscard]] absl::Status refusal(absl::StatusCode code, detail::TextPosition position,

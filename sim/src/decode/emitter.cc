@@ -22,12 +22,6 @@ u64 constant_bits(const IrOperand& constant, Type type) {
   return bits;
 }
 
-// Performance counters and the driver's other registers read as 0.
-u64 value_of_word(const Linker& linker, const std::string& word) {
-  if (word == "%envreg1") return linker.grid_workspace >> 32;
-  return word == "%envreg2" ? static_cast<u32>(linker.grid_workspace) : 0;
-}
-
 }  // namespace
 
 u8 register_size(Type type) {
@@ -123,6 +117,16 @@ Operand Emitter::resized(const Operand& operand, u8 size) {
   return result;
 }
 
+// Performance counters and the driver's other registers read as 0.
+Operand Emitter::value_of_word(const std::string& word, u8 size) {
+  if (word.starts_with(kReservedSharedPrefix)) {
+    const bool is_end = word.ends_with("_end") || word.ends_with("_cap");
+    return address_in(linker.reserved_shared, is_end ? kReservedSharedBytes : 0, size);
+  }
+  if (word == "%envreg1") return constant(linker.grid_workspace >> 32, size);
+  return constant(word == "%envreg2" ? static_cast<u32>(linker.grid_workspace) : 0, size);
+}
+
 Operand Emitter::source_of(const IrOperand& operand, Type type) {
   const u8 size = register_size(type);
   switch (operand.kind) {
@@ -133,7 +137,7 @@ Operand Emitter::source_of(const IrOperand& operand, Type type) {
     }
     case Kind::variable: return address_in(home_of(operand), operand.value, size);
     case Kind::function: return constant(kFunctionWindow + operand.id, size);
-    case Kind::word: return constant(value_of_word(linker, ir.texts[operand.id]), size);
+    case Kind::word: return value_of_word(ir.texts[operand.id], size);
     default: return constant(constant_bits(operand, type), size);
   }
 }

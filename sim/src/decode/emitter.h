@@ -77,6 +77,7 @@ class Emitter {
   // A register that the PTX does not declare: the high half of the register `key`, or the carry flag.
   Operand implied_register(u32 key, u8 size);
   Operand resized(const Operand& operand, u8 size);
+  Operand value_of_word(const std::string& word, u8 size);
 
   std::unordered_map<u32, Operand> implied_;
   const detail::Statement* statement_;

@@ -1,5 +1,7 @@
 // Makes a program of a kernel: finds the functions and variables that it can reach, gives the variables their
 // addresses and first values, and joins the functions' code.
+#include <charconv>
+
 #include <ptxkit/ptxir/detail/text.h>
 
 #include "draft.h"
@@ -17,6 +19,7 @@ constexpr u64 kMaxSpaceBytes = u64{1} << 22;  // of one shared or constant varia
 struct Reach {
   std::vector<u32> variables;
   bool reads_environment = false;
+  bool uses_reserved_shared = false;
 };
 
 // Also gives each function that is found a routine, the kernel first.
@@ -29,7 +32,10 @@ Reach find_reachable(Program& program, u32 kernel) {
   while (!found.empty()) {
     const IrOperand name = found.back();
     found.pop_back();
-    if (name.kind == IrOperand::Kind::word) reach.reads_environment |= ir.texts[name.id] == "%envreg2";
+    if (name.kind == IrOperand::Kind::word) {
+      reach.reads_environment |= ir.texts[name.id] == "%envreg2";
+      reach.uses_reserved_shared |= ir.texts[name.id].starts_with(kReservedSharedPrefix);
+    }
     if (name.kind == IrOperand::Kind::variable && !has_variable[name.id]) {
       has_variable[name.id] = true;
       reach.variables.push_back(name.id);
@@ -58,6 +64,24 @@ Reach find_reachable(Program& program, u32 kernel) {
   return reach;
 }
 
+// "tile" for C++'s `_ZZ7reversePiE4tile` or `_ZN4dataL4tileE`, which end in the name and its length.
+std::string_view source_name(std::string_view name) {
+  if (!name.starts_with("_Z")) return name;
+  for (std::size_t at = 2; at < name.size(); ++at) {
+    std::size_t length = 0;
+    const char* const end = name.data() + name.size();
+    const std::string_view rest(std::from_chars(name.data() + at, end, length).ptr, end);
+    if (length == 0 || length > rest.size()) continue;
+    const std::string_view suffix = rest.substr(length);
+    const bool is_numbered = suffix.size() == 2 && suffix[0] == '_';  // one of several with that name
+    if (name[2] == 'Z' ? name[at - 1] == 'E' && (suffix.empty() || is_numbered)
+                       : suffix == (name[2] == 'N' ? "E" : "")) {
+      return rest.substr(0, length);
+    }
+  }
+  return name;
+}
+
 u64 size_with_value(const Variable& variable) {
   return std::max<u64>(variable.size(), variable.initial_bytes ? variable.initial_bytes->size() : 0);
 }
@@ -77,6 +101,7 @@ absl::Status place_variable(Linker& linker, u32 id, GlobalMemory& memory, Instru
   const Variable& variable = program.ir().variables[id];
   const u64 size = size_with_value(variable);
   const u64 alignment = variable.effective_alignment();
+  const std::string_view name = source_name(variable.name);
   Home& home = linker.homes[id];
   if (variable.is_dynamic_shared()) {
     program.dynamic_shared_alignment = std::max(program.dynamic_shared_alignment, alignment);
@@ -87,8 +112,8 @@ absl::Status place_variable(Linker& linker, u32 id, GlobalMemory& memory, Instru
                           concat("'", variable.name, "' is only declared; define it in this module"));
   }
   if (variable.space == Space::global) {
-    PTXKIT_TRY(address, add_global(program, memory, instrument, size,
-                                   concat("global variable '", variable.name, "'")));
+    PTXKIT_TRY(address,
+               add_global(program, memory, instrument, size, concat("global variable '", name, "'")));
     home = {Home::Kind::fixed, Space::global, address};
   } else if (variable.space == Space::constant || variable.space == Space::shared) {
     if (size > kMaxSpaceBytes) {
@@ -98,9 +123,9 @@ absl::Status place_variable(Linker& linker, u32 id, GlobalMemory& memory, Instru
     }
     home = variable.space == Space::constant
                ? Home{Home::Kind::fixed, Space::constant,
-                      program.constant_layout.add(concat("constant '", variable.name, "'"), size, alignment)}
+                      program.constant_layout.add(concat("constant '", name, "'"), size, alignment)}
                : Home{Home::Kind::shared, Space::shared,
-                      program.shared.add(concat("shared variable '", variable.name, "'"), size, alignment,
+                      program.shared.add(concat("shared variable '", name, "'"), size, alignment,
                                          kSharedPacking)};
   }
   return absl::OkStatus();
@@ -131,6 +156,11 @@ absl::Status place_variables(Linker& linker, const Reach& reach, GlobalMemory& m
     linker.homes[parameter.id] = {
         Home::Kind::fixed, Space::param,
         program.parameters.add(name, variable.size(), variable.effective_alignment())};
+  }
+  if (reach.uses_reserved_shared) {
+    linker.reserved_shared = {
+        Home::Kind::shared, Space::shared,
+        program.shared.add("reserved shared memory", kReservedSharedBytes, 1, kSharedPacking)};
   }
   for (const u32 id : reach.variables) PTXKIT_RETURN_IF_ERROR(place_variable(linker, id, memory, instrument));
   const u64 dynamic_shared = round_up(program.shared.address_span(), program.dynamic_shared_alignment);

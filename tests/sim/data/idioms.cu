@@ -10,12 +10,12 @@
 
 namespace cg = cooperative_groups;
 
-#define IDIOM(name)                                                                                          \
-  template <bool kFaulty>                                                                                    \
-  __device__ __forceinline__ void name##_body(int* data, int* flag, int* fresh);                             \
-  extern "C" __global__ void name(int* a, int* b, int* c) { name##_body<false>(a, b, c); }                   \
-  extern "C" __global__ void name##_faulty(int* a, int* b, int* c) { name##_body<true>(a, b, c); }           \
-  template <bool kFaulty>                                                                                    \
+#define IDIOM(name)                                                                                \
+  template <bool kFaulty>                                                                          \
+  __device__ __forceinline__ void name##_body(int* data, int* flag, int* fresh);                   \
+  extern "C" __global__ void name(int* a, int* b, int* c) { name##_body<false>(a, b, c); }         \
+  extern "C" __global__ void name##_faulty(int* a, int* b, int* c) { name##_body<true>(a, b, c); } \
+  template <bool kFaulty>                                                                          \
   __device__ __forceinline__ void name##_body(int* data, int* flag, int* fresh)
 
 constexpr int kThreads = 64;
@@ -86,6 +86,15 @@ IDIOM(tiles) {
   staged[threadIdx.x] = cg::reduce(tile, staged[threadIdx.x], cg::plus<int>());
   tile.sync();
   fresh[grid_thread()] = staged[threadIdx.x ^ (kFaulty ? 8 : 7)];
+}
+
+// Tiles of several warps keep their barriers in the driver's part of shared memory.
+IDIOM(large_tiles) {
+  __shared__ int sums[kThreads];
+  const auto tile = cg::tiled_partition<kThreads>(cg::this_thread_block());
+  sums[threadIdx.x] = data[grid_thread()];
+  if (!kFaulty) tile.sync();
+  fresh[grid_thread()] = sums[kThreads - 1 - threadIdx.x];
 }
 
 IDIOM(split_barrier) {

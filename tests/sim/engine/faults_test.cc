@@ -62,6 +62,14 @@ TEST_CASE("every state space has its bounds") {
   CHECK_THAT(stray("alloca.u64 %rd0, 10000;"), Mentions("8192 bytes"));
 }
 
+TEST_CASE("a variable of C++ is called as in its source") {
+  const std::string name =
+      GENERATE("_ZZ7reversePiE5tile2", "_ZZN2ns1kILi4EEEvvE5tile2_0", "_ZN2ns5tile2E", "_ZL5tile2");
+  CHECK_THAT(error_of(try_run(value_of(simulator()),
+                              {"ld.shared.u32 %v, [" + name + "+4];", ".shared .b32 " + name + ";"})),
+             Mentions("shared variable 'tile2'"));
+}
+
 TEST_CASE("a block must outlast the reads of its shared memory") {
   CHECK_THAT(fault_of(Kind::out_of_bounds,
                       {.body = ".shared .b32 word; mov.u32 %r0, word;"

@@ -12,7 +12,7 @@ TEST_CASE("CUDA's idioms are clean, and their faults are found on their source l
   const std::string ptx = value_of(compile_cuda(source, Target{90}, {"-lineinfo"}));
   const Shape shape{.grid = 12, .block = 64};
   for (const std::string name :
-       {"last_block_done", "look_back", "sort_twice", "tiles", "split_barrier", "padding"}) {
+       {"last_block_done", "look_back", "sort_twice", "tiles", "large_tiles", "split_barrier", "padding"}) {
     INFO(name);
     CHECK(kinds_of(findings_of_kernel(ptx, name, shape)) == "clean");
     const std::vector<Finding> findings =
