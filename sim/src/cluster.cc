@@ -179,7 +179,7 @@ Cluster::Outcome Cluster::run() {
            "threads wait for a phase of an mbarrier that no arrival or copy will complete", waiting_sites());
       return Outcome::failed;
     }
-    if (!was_active || round >= kRoundsInATurn) return Outcome::yielded;
+    if (!was_active || this_round.gives_way || round >= kRoundsInATurn) return Outcome::yielded;
   }
 }
 

@@ -104,8 +104,13 @@ struct Warp : WarpState {
   // Has the next path chosen anew after this instruction.
   void reschedule() { stop = first_instruction; }
 
-  // Notes a look at memory that others may change. To see the same thing again is a sign of waiting.
-  void poll(const Instruction& instruction, u64 seen);
+  // Notes a look at memory that others may change. To see the same thing again is a sign of waiting, and
+  // returns false.
+  bool poll(const Instruction& instruction, u64 seen);
+
+  // `lanes` have seen something new in global memory. Clusters that spin get to see it too, before these go
+  // on.
+  void let_spinners_look(LaneMask lanes);
 
   // Pays for a turn of a loop or a return. True if that was one too many, and the lanes must yield.
   [[nodiscard]] bool burn_fuel() {
@@ -202,6 +207,11 @@ struct Cluster {
   // Runs to the end, or until its threads seem to wait for another cluster.
   Outcome run();
 
+  // Whether it yielded because it waits for a change in memory.
+  [[nodiscard]] bool is_spinning() const {
+    return this_round.has_polled_memory && !this_round.has_computed && !this_round.gives_way;
+  }
+
   // Changes with anything that its threads can see, apart from global memory.
   [[nodiscard]] u64 fingerprint() const;
 
@@ -235,6 +245,7 @@ struct Cluster {
     bool has_computed = false;  // a loop yielded without a sign of waiting
     bool has_polled_memory = false;
     bool has_polled_mbarrier = false;
+    bool gives_way = false;
   } this_round;
   bool wrote_global = false;
   bool has_failed = false;
@@ -305,6 +316,7 @@ class Launch final : public LaunchState {
   std::mutex order_mutex;
   std::mutex mutex;  // for faults, printing and the widest atomics
   std::atomic<u64> steps = 0;
+  std::atomic<u32> spinning_clusters = 0;  // those that wait for a turn, and `is_spinning()`
   std::atomic<bool> has_failed = false;
   std::optional<Finding> fault;
   u64 faulting_cluster = 0;

@@ -145,6 +145,7 @@ class Worker {
       spare_.push_back(std::move(cluster));
       return false;
     }
+    if (cluster->is_spinning()) ++launch_.spinning_clusters;
     if (std::exchange(cluster->wrote_global, false) || has_unnoted_change_) dispatcher_.note_change();
     has_unnoted_change_ = false;
     return true;
@@ -166,6 +167,7 @@ class Worker {
 
   void give_turns() {
     for (Resident& resident : residents_) {
+      if (resident.cluster->is_spinning()) --launch_.spinning_clusters;
       if (!launch_.has_failed) give_turn(resident.cluster);
     }
     std::erase_if(residents_, [](const Resident& resident) { return resident.cluster == nullptr; });

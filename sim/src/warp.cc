@@ -138,7 +138,7 @@ void Warp::park(const Path& path) {
   parked[parked_count++] = path;
 }
 
-void Warp::poll(const Instruction& instruction, u64 seen) {
+bool Warp::poll(const Instruction& instruction, u64 seen) {
   const u64 key = mix(static_cast<u64>(&instruction - first_instruction), seen);
   const bool is_repeat = std::exchange(recent_polls[key % recent_polls.size()], key) == key;
   saw_no_change |= is_repeat;
@@ -146,6 +146,16 @@ void Warp::poll(const Instruction& instruction, u64 seen) {
   cluster.this_round.has_polled_memory |= op == Op::ld || op == Op::atom;
   cluster.this_round.has_polled_mbarrier |= op == Op::mbarrier_test_wait || op == Op::mbarrier_try_wait;
   fuel = std::max(0, fuel - (is_repeat ? kFullFuel / 4 : 64));
+  return !is_repeat;
+}
+
+// If a block ran from one grid-wide barrier right up to the next, those that still wait at the first would
+// acquire its arrival at the second. That would order the blocks by the accident of their turns, and hide
+// their races.
+void Warp::let_spinners_look(LaneMask lanes) {
+  if (!launch.device.options.sanitize || launch.spinning_clusters == 0) return;
+  cluster.this_round.gives_way = true;
+  wait(lanes, Path::State::yielded);
 }
 
 void Warp::refuel() {

@@ -114,7 +114,9 @@ void update(Registers& registers, const Instruction& instruction, LaneMask mask)
     }
     if (instruction.result_count != 0) {
       const int lane = first_lane(place.mask);
-      warp.poll(instruction, mix(place.offsets[lane], outcome.old[0][lane]));
+      const bool is_new = warp.poll(instruction, mix(place.offsets[lane], outcome.old[0][lane]));
+      if (is_new && !outcome.has_changed && place.memory->space == Space::global)
+        warp.let_spinners_look(place.mask);
     }
   }
 }

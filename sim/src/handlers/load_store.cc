@@ -128,7 +128,9 @@ void transfer(Registers& registers, const Instruction& instruction, LaneMask mas
     if constexpr (kIsStrong && kKind == Access::Kind::load) {
       std::atomic_thread_fence(std::memory_order_acquire);
       const int lane = first_lane(place.mask);
-      warp.poll(instruction, mix(place.offsets[lane], read_lane(registers, instruction.result(0), lane)));
+      const bool is_new =
+          warp.poll(instruction, mix(place.offsets[lane], read_lane(registers, instruction.result(0), lane)));
+      if (is_new && place.memory->space == Space::global) warp.let_spinners_look(place.mask);
     } else if constexpr (kIsStrong) {
       ++warp.cluster.activity;
     }

@@ -282,14 +282,39 @@ class Checker {
   u64 sector_ = 0;  // the offset of that
 };
 
+// Of the lanes that one store sends to one address, a GPU lets one write. That is safe if they bring the same
+// value, and Triton ends each reduction so. This leaves out the lanes that only repeat an earlier one.
+LaneMask distinct_writers(const Registers& registers, const Access& access) {
+  if (access.is_contiguous) return access.mask;
+  const u64 bits = ~u64{0} >> (64 - 8 * std::min(access.element_size, 8U));
+  const auto repeats = [&](int lane, int other) {
+    return access.offsets[lane] == access.offsets[other] &&
+           std::ranges::all_of(access.stored, [&](const Operand& value) {
+             return ((read_lane(registers, value, lane) ^ read_lane(registers, value, other)) & bits) == 0;
+           });
+  };
+  LaneMask distinct = 0;
+  u64 end = 0;  // of the offsets so far
+  for (const int lane : EachLane{access.mask}) {
+    LaneMask rest = access.offsets[lane] < end ? distinct : 0;
+    while (rest != 0 && !repeats(lane, first_lane(rest))) rest &= rest - 1;
+    if (rest == 0) distinct |= lane_bit(lane);
+    end = std::max(end, access.offsets[lane] + 1);
+  }
+  return distinct;
+}
+
 }  // namespace
 
-void RaceDetector::check(const WarpOrder& warp, Record maker, const Access& access, History& history) {
+void RaceDetector::check(const WarpState& warp, Record maker, const Access& access, History& history) {
   const bool locks = is_concurrent_ && access.memory->space == Space::global;
-  Checker checker(program_, log_, warp, maker, *access.memory, history, locks);
+  Checker checker(program_, log_, order_of(warp), maker, *access.memory, history, locks);
   if (access.kind == Access::Kind::update) {
     checker.check_lanes(access, access.written, true);
     checker.check_lanes(access, access.mask & ~access.written, false);
+  } else if (program_.launch.code[maker.instruction].op == Op::st &&
+             !program_.effect(maker.instruction).is_strong()) {
+    checker.check_lanes(access, distinct_writers(warp, access), true);
   } else {
     checker.check_lanes(access, access.mask, access.kind == Access::Kind::store);
   }

@@ -15,7 +15,7 @@ class RaceDetector {
       : program_(program), log_(log), is_concurrent_(is_concurrent) {}
 
   // Checks `access` against `history`, and adds it. `maker` gives its time, instruction and actor.
-  void check(const WarpOrder& warp, Record maker, const Access& access, History& history);
+  void check(const WarpState& warp, Record maker, const Access& access, History& history);
 
  private:
   const SanitizedProgram& program_;

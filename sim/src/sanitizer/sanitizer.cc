@@ -91,7 +91,7 @@ class SanitizingObserver final : public Observer {
     if (effect.is_strong() && program_.has_releases) {
       ordering_.synchronize(order, effect, access, history->release_sequences);
     }
-    races_.check(order, maker, access, *history);
+    races_.check(warp, maker, access, *history);
   }
 
   u64 begin_copy(WarpState& warp, const Instruction& instruction, const Access& from,
@@ -101,7 +101,7 @@ class SanitizingObserver final : public Observer {
     const CopyTicket ticket = Ordering::begin_copy(order, instruction);
     for (const Access* access : {&from, &to}) {
       History* const history = history_of(*access);
-      if (history != nullptr) races_.check(order, record_by(order, instruction, ticket), *access, *history);
+      if (history != nullptr) races_.check(warp, record_by(order, instruction, ticket), *access, *history);
     }
     return std::bit_cast<u64>(ticket);
   }

@@ -66,10 +66,15 @@ TEST_CASE("races are judged byte by byte") {
   CHECK(verdict(with(vectors, "ld.global.u8 %r0, [%rd0+16];"), {.grid = 3}) == "race");
 }
 
-TEST_CASE("lanes of one store race with each other") {
-  CHECK(verdict("st.shared.u32 [%s], 1;") == "race");
-  CHECK(verdict("and.b32 %r0, %t, 15; mad.lo.u32 %r0, %r0, 4, %s; st.shared.u32 [%r0], 1;") == "race");
-  CHECK(verdict("st.volatile.shared.u32 [%s], 1;") == "clean");
+TEST_CASE("lanes of one store race with each other, unless they agree") {
+  CHECK(verdict("st.shared.u32 [%s], %t;") == "race");
+  CHECK(verdict("st.volatile.shared.u32 [%s], %t;") == "clean");
+  const std::string pairs =
+      "and.b32 %r0, %t, 15; mad.lo.u32 %r1, %r0, 8, %s; shl.b32 %r2, %t, 8; st.shared.$;";
+  CHECK(verdict(with(pairs, "v2.u32 [%r1], {1, %r0}")) == "clean");
+  CHECK(verdict(with(pairs, "v2.u32 [%r1], {1, %t}")) == "race");
+  CHECK(verdict(with(pairs, "u8 [%r1], %r2")) == "clean");
+  CHECK(verdict("st.shared.u32 [%s], 1;", {.block = 33}) == "race");
 }
 
 TEST_CASE("a write races with any one of many readers") {
@@ -227,6 +232,25 @@ TEST_CASE("a lock passes through every thread") {
     atom.exch.b32 %r0, [%flag], 0;)";
   CHECK(verdict(with(body, "membar.gl;"), {.grid = 6, .block = 40}) == "clean");
   CHECK(verdict(with(body, "membar.cta;"), {.grid = 6, .block = 40}) == "race");
+}
+
+TEST_CASE("a block that runs on to the next grid-wide barrier hides no race") {
+  const auto barrier = [](const std::string& number) {
+    return with(R"(bar.sync 0; setp.ne.u32 %p0, %t, 0; @%p0 bra PASSED$; red.release.gpu.add.u32 [%flag], 1;
+      SPIN$: ld.acquire.gpu.u32 %r0, [%flag]; div.u32 %r0, %r0, %r1; setp.lt.u32 %p0, %r0, $; @%p0 bra SPIN$;
+      PASSED$: bar.sync 0;)",
+                number);
+  };
+  const auto kinds = [&](const std::string& between, int blocks) {
+    const std::string body = "mov.u32 %r1, %nctaid.x;" + barrier("1") +
+                             "ld.global.u32 %r2, [%my_data+128];\n" + between +
+                             "st.global.u32 [%my_data], 1;" + barrier(between.empty() ? "2" : "3");
+    return kinds_of(
+        run_kernel(kernel_around(body), "k", {.grid = blocks}, {.sanitize = true, .threads = 1}).findings);
+  };
+  const int blocks = GENERATE(2, 3, 9);
+  CHECK(kinds("", blocks) == "race");
+  CHECK(kinds(barrier("2"), blocks) == "clean");
 }
 
 TEST_CASE("a cluster barrier orders distributed shared memory") {

@@ -75,7 +75,7 @@ class RandomProgram {
     const int first = pick(2) * pick(is_shared_ ? kThreads : kAll);
     const int count = pick(2) == 0 ? kAll : 1 + pick(40);
     text += with("mov.u32 %r1, $;", is_shared_ ? "%t" : "%i");
-    emit("sub.u32 %r0, %r1, $;", first);
+    emit("cvt.u64.u32 %rd2, %t; sub.u32 %r0, %r1, $;", first);
     emit("setp.lt.u32 %p0, %r0, $;", count);
     emit("xor.b32 %r0, %r1, $;", flip);
     emit("shr.u32 %r0, %r0, $;", shift);
@@ -84,7 +84,7 @@ class RandomProgram {
     emit(is_shared_ ? "mad.lo.u32 %r0, %r0, $, %s;" : "mad.wide.u32 %rd0, %r0, $, %data;", size);
     text += with(writes ? "@%p0 st.$" : "@%p0 ld.$", is_shared_ ? "shared" : "global");
     emit(".u$ ", 8 * size);
-    text += with(writes ? "[$], 1;" : "%rd1, [$];", is_shared_ ? "%r0" : "%rd0");
+    text += with(writes ? "[$], %rd2;" : "%rd1, [$];", is_shared_ ? "%r0" : "%rd0");
 
     for (int thread = 0; thread < kAll; ++thread) {
       const int i = is_shared_ ? thread % kThreads : thread;
