@@ -21,7 +21,9 @@ Type widened(Type type) {
 }
 
 Type signed_twin(Type type) {
-  return is_unsigned(type) ? static_cast<Type>(static_cast<int>(type) + static_cast<int>(Type::s8) - static_cast<int>(Type::u8)) : type;
+  return is_unsigned(type) ? static_cast<Type>(static_cast<int>(type) + static_cast<int>(Type::s8) -
+                                               static_cast<int>(Type::u8))
+                           : type;
 }
 
 Type unsigned_twin(Type type) {
@@ -35,7 +37,8 @@ bool holds_integer(Type type, u64 bits, bool is_negative) {
 }
 
 std::optional<u64> exact_float(Type type, u64 magnitude, bool is_negative) {
-  const int digits = magnitude == 0 ? 0 : static_cast<int>(std::bit_width(magnitude)) - std::countr_zero(magnitude);
+  const int digits =
+      magnitude == 0 ? 0 : static_cast<int>(std::bit_width(magnitude)) - std::countr_zero(magnitude);
   const f64 value = is_negative ? -static_cast<f64>(magnitude) : static_cast<f64>(magnitude);
   if (type == Type::f64 && digits <= 53) return std::bit_cast<u64>(value);
   if (type == Type::f32 && digits <= 24) return std::bit_cast<u32>(static_cast<f32>(value));
@@ -48,8 +51,8 @@ Raw shift_right(Here here, Raw value, int bits) {
   return arithmetic(here, Op::shr, value, {.bits = static_cast<u64>(bits)});
 }
 
-// Multiplies by a rounded-up reciprocal (Granlund and Montgomery, 1994). Some divisors need one bit more of it than
-// the type has, and that bit is added separately.
+// Multiplies by a rounded-up reciprocal (Granlund and Montgomery, 1994). Some divisors need one bit more of
+// it than the type has, and that bit is added separately.
 Raw unsigned_quotient(Here here, Raw n, u64 divisor) {
   __extension__ using Wide = unsigned __int128;
   const int log = static_cast<int>(std::bit_width(divisor)) - 1;
@@ -61,7 +64,8 @@ Raw unsigned_quotient(Here here, Raw n, u64 divisor) {
   };
   const Wide range = Wide{1} << 8 * size_of(n.type);
   const Wide scale = range << log;
-  if (divisor - scale % divisor <= Wide{1} << log) return shift_right(here, high_product(scale / divisor + 1), log);
+  if (divisor - scale % divisor <= Wide{1} << log)
+    return shift_right(here, high_product(scale / divisor + 1), log);
 
   const Raw low_part = high_product(range * ((Wide{2} << log) - divisor) / divisor + 1);
   const Raw half_of_rest = shift_right(here, arithmetic(here, Op::sub, n, low_part), 1);
@@ -70,7 +74,9 @@ Raw unsigned_quotient(Here here, Raw n, u64 divisor) {
 
 Raw signed_quotient(Here here, Raw n, u64 divisor) {
   const Raw sign = shift_right(here, n, 8 * size_of(n.type) - 1);
-  const auto with_sign = [&](Raw x) { return arithmetic(here, Op::sub, arithmetic(here, Op::xor_, x, sign), sign); };
+  const auto with_sign = [&](Raw x) {
+    return arithmetic(here, Op::sub, arithmetic(here, Op::xor_, x, sign), sign);
+  };
   const Raw magnitude = bit_cast(here, unsigned_twin(n.type), with_sign(n));
   return with_sign(bit_cast(here, n.type, unsigned_quotient(here, magnitude, divisor)));
 }
@@ -80,7 +86,8 @@ bool is_positive_integer(Raw value) {
          (is_unsigned(value.type) ? value.bits != 0 : static_cast<s64>(value.bits) > 0);
 }
 
-// ptxas leaves this to front ends: it gives even a division by 2 its general sequence of some 20 instructions.
+// ptxas leaves this to front ends: it gives even a division by 2 its general sequence of some 20
+// instructions.
 Raw divide_by_constant(Here here, Op op, Raw n, Raw divisor) {
   if (op == Op::rem && is_unsigned(n.type) && std::has_single_bit(divisor.bits)) {
     return arithmetic(here, Op::and_, n, {.bits = divisor.bits - 1, .type = n.type});
@@ -90,9 +97,11 @@ Raw divide_by_constant(Here here, Op op, Raw n, Raw divisor) {
   return arithmetic(here, Op::sub, n, arithmetic(here, Op::mul, quotient, divisor));
 }
 
-Raw funnel_shift(Mod direction, const Arg<u32>& low, const Arg<u32>& high, const Amount& bits, ShiftLimit limit) {
-  return compute(bits.here, Op::shf, {direction, limit == ShiftLimit::wrap ? Mod::wrap : Mod::clamp, Mod::b32},
-                 Type::u32, {low.raw, high.raw, bits.raw});
+Raw funnel_shift(Mod direction, const Arg<u32>& low, const Arg<u32>& high, const Amount& bits,
+                 ShiftLimit limit) {
+  return compute(bits.here, Op::shf,
+                 {direction, limit == ShiftLimit::wrap ? Mod::wrap : Mod::clamp, Mod::b32}, Type::u32,
+                 {low.raw, high.raw, bits.raw});
 }
 
 }  // namespace
@@ -100,9 +109,12 @@ Raw funnel_shift(Mod direction, const Arg<u32>& low, const Arg<u32>& high, const
 Raw integer_constant(Here here, Type type, u64 bits, bool is_negative) {
   const u64 magnitude = is_negative ? 0 - bits : bits;
   if (is_integer(type) && holds_integer(type, bits, is_negative)) return {.bits = bits, .type = type};
-  if (const std::optional<u64> exact = exact_float(type, magnitude, is_negative)) return {.bits = *exact, .type = type};
+  if (const std::optional<u64> exact = exact_float(type, magnitude, is_negative))
+    return {.bits = *exact, .type = type};
   fail(here, concat("the constant ", is_negative ? "-" : "", magnitude, " does not fit ", name_of(type),
-                    is_negative && is_unsigned(type) ? "; for a mask, write it unsigned, as in ~3U" : ""));
+                    is_negative && is_unsigned(type)
+                        ? "; use a signed type, or subtract, or write a mask unsigned, as in ~3U"
+                        : ""));
   return {.type = type, .kind = Raw::Kind::value};  // of no kernel, so that a later use is an error too
 }
 
@@ -113,7 +125,9 @@ Raw arithmetic(Here here, Op op, Raw a, Raw b) {
     modifiers.add(bits_of(a.type));
   } else {
     // An explicit rounding keeps ptxas from fusing a product and a sum.
-    modifiers.add_if(is_float(a.type), Mod::rn).add_if(op == Op::mul && is_integer(a.type), Mod::lo).add(a.type);
+    modifiers.add_if(is_float(a.type), Mod::rn)
+        .add_if(op == Op::mul && is_integer(a.type), Mod::lo)
+        .add(a.type);
   }
   return compute(here, op, modifiers, a.type, {a, b});
 }
@@ -161,7 +175,8 @@ Raws long_product(Here here, std::span<const Raw> a, std::span<const Raw> b) {
     const auto add_halves = [&](Mod half, std::size_t first) {
       for (std::size_t i = 0; i < a.size(); ++i) {
         Raw& limb = limbs[first + i];
-        limb = compute(here, i == 0 ? Op::mad : Op::madc, {half, Mod::cc, to_mod(type)}, type, {a[i], b[j], limb});
+        limb = compute(here, i == 0 ? Op::mad : Op::madc, {half, Mod::cc, to_mod(type)}, type,
+                       {a[i], b[j], limb});
       }
     };
     add_halves(Mod::lo, j);

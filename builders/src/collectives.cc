@@ -14,7 +14,8 @@ std::optional<int> warps_per_block(Here here) {
   if (!block) {
     fail(here, "a block collective must know the size of the block: call `k.block_size` first");
   } else if (block->count() % kWarpSize != 0) {
-    fail(here, concat("a block collective needs whole warps, but the block has ", block->count(), " threads"));
+    fail(here,
+         concat("a block collective needs whole warps, but the block has ", block->count(), " threads"));
   } else {
     return static_cast<int>(block->count() / kWarpSize);
   }
@@ -31,18 +32,21 @@ class Slots {
       columns_.push_back(bytes);
       bytes += (s64{slots} * slot_size(value) + 7) / 8 * 8;
     }
-    start_ = Core::address(scratch ? *scratch : current_builder().shared<u8>(bytes, {.alignment = 8, .name = "collective"}));
+    start_ = Core::address(
+        scratch ? *scratch : current_builder().shared<u8>(bytes, {.alignment = 8, .name = "collective"}));
   }
 
   // Writes to slot `slot` in this block, or in block `rank` of the cluster.
   void store_if(Val<bool> condition, Val<u32> slot, const Raws& values, std::optional<Raw> rank = {}) const {
     const Address start = rank ? in_block(here_, start_, *rank) : start_;
-    for (std::size_t i = 0; i < values.size(); ++i) store(here_, place(start, i, slot), {&values[i], 1}, {}, Core::read(condition));
+    for (std::size_t i = 0; i < values.size(); ++i)
+      store(here_, place(start, i, slot), {&values[i], 1}, {}, Core::read(condition));
   }
 
   [[nodiscard]] Raws load(Val<u32> slot) const {
     Raws values;
-    for (std::size_t i = 0; i < like_.size(); ++i) values.push_back(load_plain(here_, place(start_, i, slot), like_[i].type));
+    for (std::size_t i = 0; i < like_.size(); ++i)
+      values.push_back(load_plain(here_, place(start_, i, slot), like_[i].type));
     return values;
   }
 
@@ -99,14 +103,16 @@ Raws reduce_slots(Here here, const Slots& slots, int count, Reducer reducer) {
 
 bool can_use_redux(const Raws& values, const Reducer& reducer, const Lanes& lanes) {
   const auto is_word = [](const Raw& value) { return value.type == Type::u32 || value.type == Type::s32; };
-  return reducer.redux && lanes.width == kWarpSize && FunctionBuilder::current().sm() >= 80 && std::ranges::all_of(values, is_word);
+  return reducer.redux && lanes.width == kWarpSize && FunctionBuilder::current().sm() >= 80 &&
+         std::ranges::all_of(values, is_word);
 }
 
 }  // namespace
 
 Raws select(Here here, Raw condition, const Raws& if_true, const Raws& if_false) {
   Raws chosen;
-  for (std::size_t i = 0; i < if_true.size(); ++i) chosen.push_back(select(here, condition, if_true[i], if_false[i]));
+  for (std::size_t i = 0; i < if_true.size(); ++i)
+    chosen.push_back(select(here, condition, if_true[i], if_false[i]));
   return chosen;
 }
 
@@ -114,15 +120,18 @@ Raws warp_reduce(Here here, Raws values, Reducer reducer, const Lanes& lanes) {
   const CallSite site(here);
   if (!check_width(here, lanes)) return values;
   if (can_use_redux(values, reducer, lanes)) {
-    const bool is_bitwise = *reducer.redux == Mod::and_ || *reducer.redux == Mod::or_ || *reducer.redux == Mod::xor_;
+    const bool is_bitwise =
+        *reducer.redux == Mod::and_ || *reducer.redux == Mod::or_ || *reducer.redux == Mod::xor_;
     for (Raw& value : values) {
-      value = compute(here, Op::redux, {Mod::sync, *reducer.redux, is_bitwise ? Mod::b32 : to_mod(value.type)}, value.type,
-                      {value, Core::read(lanes.mask)});
+      value =
+          compute(here, Op::redux, {Mod::sync, *reducer.redux, is_bitwise ? Mod::b32 : to_mod(value.type)},
+                  value.type, {value, Core::read(lanes.mask)});
     }
     return values;
   }
   for (int distance = lanes.width / 2; distance > 0; distance /= 2) {
-    values = reducer.combine(values, shuffle(here, Mod::bfly, values, u32_constant(distance), {.mask = lanes.mask}));
+    values = reducer.combine(values,
+                             shuffle(here, Mod::bfly, values, u32_constant(distance), {.mask = lanes.mask}));
   }
   return values;
 }
@@ -176,15 +185,18 @@ Raws warp_inclusive_scan(Here here, Raws values, Combine combine, const Lanes& l
   return values;
 }
 
-Scan<Raws> warp_scan(Here here, const Raws& values, const Raws& identity, Combine combine, const Lanes& lanes) {
+Scan<Raws> warp_scan(Here here, const Raws& values, const Raws& identity, Combine combine,
+                     const Lanes& lanes) {
   const CallSite site(here);
   const Raws inclusive = warp_inclusive_scan(here, values, combine, lanes);
   Raw has_earlier;
   const Raws earlier = shuffle(here, Mod::up, inclusive, u32_constant(1), lanes, &has_earlier);
-  return {inclusive, select(here, has_earlier, earlier, identity), read_lane(here, inclusive, lanes.width - 1, lanes)};
+  return {inclusive, select(here, has_earlier, earlier, identity),
+          read_lane(here, inclusive, lanes.width - 1, lanes)};
 }
 
-Scan<Raws> block_scan(Here here, const Raws& values, const Raws& identity, Combine combine, const Scratch& scratch) {
+Scan<Raws> block_scan(Here here, const Raws& values, const Raws& identity, Combine combine,
+                      const Scratch& scratch) {
   const CallSite site(here);
   const int warps = warps_per_block(here).value_or(1);
   if (warps == 1) return warp_scan(here, values, identity, combine, {});

@@ -22,9 +22,10 @@ void emit_branch_body(Here here, std::string_view keyword, absl::FunctionRef<voi
   const std::size_t before = builder.instruction_count();
   emit_region(body);
   if (builder.instruction_count() != before) return;
-  fail(here, concat("the body of this `", keyword,
-                    "` emits nothing. A native `return`, `break` or `continue` only leaves the C++ lambda: use "
-                    "`k.return_if`, `k.break_if` or `k.continue_if`"));
+  fail(here,
+       concat("the body of this `", keyword,
+              "` emits nothing. A native `return`, `break` or `continue` only leaves the C++ lambda: use "
+              "`k.return_if`, `k.break_if` or `k.continue_if`"));
 }
 
 // One pass of a loop's body: `break_` goes to `end`, and `continue_` to what follows it.
@@ -37,8 +38,8 @@ void emit_pass(Here here, Raw end, absl::FunctionRef<void()> body) {
   builder.bind_if_used(here, next);
 }
 
-// A loop that tests at its bottom. It decides whether to go on before it moves the index, by comparing with an
-// end that is a stride nearer, so that an index that would wrap around is never used.
+// A loop that tests at its bottom. It decides whether to go on before it moves the index, by comparing with
+// an end that is a stride nearer, so that an index that would wrap around is never used.
 class CountedLoop {
  public:
   CountedLoop(Here here, const LoopRange& range, absl::FunctionRef<void(Raw)> body)
@@ -86,14 +87,17 @@ class CountedLoop {
     const Raw stride = steps(copies);
     const Raw last_full = end_before(steps(copies - 1));
     const Raw last = end_before(stride);
-    if (!passes || *passes < static_cast<u64>(copies)) builder_.jump(here_, rest, precedes(index_, last_full), /*unless=*/true);
+    if (!passes || *passes < static_cast<u64>(copies))
+      builder_.jump(here_, rest, precedes(index_, last_full), /*unless=*/true);
     const Raw head = start_loop(/*may_unroll=*/false);
     for (int copy = 0; copy < copies; ++copy) {
       emit_pass(here_, done_, [&] { body_(copy == 0 ? index_as_value() : moved(index_, steps(copy))); });
     }
     const Raw has_more = precedes(index_, last);
     assign(here_, index_, moved(index_, stride));
-    builder_.jump(here_, head, compute(here_, Op::setp, {relation(), Mod::and_, to_mod(type_)}, Type::pred, {index_, last_full, has_more}));
+    builder_.jump(here_, head,
+                  compute(here_, Op::setp, {relation(), Mod::and_, to_mod(type_)}, Type::pred,
+                          {index_, last_full, has_more}));
     builder_.jump(here_, done_, has_more, /*unless=*/true);
     builder_.bind_if_used(here_, rest);
   }
@@ -101,7 +105,8 @@ class CountedLoop {
   Raw start_loop(bool may_unroll) {
     const Raw head = builder_.new_label("loop");
     builder_.bind_loop_head(here_, head);
-    if (!may_unroll) builder_.append_plain(Statement::Kind::directive, builder_.module().add_text(R"(.pragma "nounroll";)"));
+    if (!may_unroll)
+      builder_.append_plain(Statement::Kind::directive, builder_.module().add_text(R"(.pragma "nounroll";)"));
     return head;
   }
 
@@ -110,13 +115,17 @@ class CountedLoop {
 
   [[nodiscard]] Mod relation() const { return is_down_ ? Mod::gt : Mod::lt; }
   [[nodiscard]] Raw precedes(Raw a, Raw b) const { return compare(here_, relation(), a, b); }
-  [[nodiscard]] Raw moved(Raw from, Raw distance) const { return arithmetic(here_, is_down_ ? Op::sub : Op::add, from, distance); }
+  [[nodiscard]] Raw moved(Raw from, Raw distance) const {
+    return arithmetic(here_, is_down_ ? Op::sub : Op::add, from, distance);
+  }
 
   [[nodiscard]] Raw steps(int count) const {
     if (count == 1) return step_;
-    if (!step_.is_constant()) return arithmetic(here_, Op::mul, step_, {.bits = static_cast<u64>(count), .type = type_});
+    if (!step_.is_constant())
+      return arithmetic(here_, Op::mul, step_, {.bits = static_cast<u64>(count), .type = type_});
     u64 product = 0;
-    if (__builtin_mul_overflow(step_.bits, count, &product)) fail(here_, "the step of this loop is too large to unroll");
+    if (__builtin_mul_overflow(step_.bits, count, &product))
+      fail(here_, "the step of this loop is too large to unroll");
     return integer_constant(here_, type_, product, /*is_negative=*/false);
   }
 
@@ -124,10 +133,13 @@ class CountedLoop {
   [[nodiscard]] Raw end_before(Raw distance) const {
     const u64 top = ~u64{0} >> (64 - 8 * size_of(type_) + (is_signed(type_) ? 1 : 0));
     const u64 extreme = is_down_ ? top : (is_signed(type_) ? ~top : 0);
-    const Raw nearest = distance.is_constant() ? Raw{.bits = is_down_ ? extreme - distance.bits : extreme + distance.bits, .type = type_}
-                        : extreme == 0         ? distance
-                                               : moved({.bits = extreme, .type = type_}, distance);
-    const Raw reachable = compute(here_, is_down_ ? Op::min : Op::max, {to_mod(type_)}, type_, {end_, nearest});
+    const Raw nearest =
+        distance.is_constant()
+            ? Raw{.bits = is_down_ ? extreme - distance.bits : extreme + distance.bits, .type = type_}
+        : extreme == 0 ? distance
+                       : moved({.bits = extreme, .type = type_}, distance);
+    const Raw reachable =
+        compute(here_, is_down_ ? Op::min : Op::max, {to_mod(type_)}, type_, {end_, nearest});
     return arithmetic(here_, is_down_ ? Op::add : Op::sub, reachable, distance);
   }
 
@@ -162,7 +174,8 @@ void emit_else(Here here, Raw end_of_if, absl::FunctionRef<void()> body) {
 }
 
 void emit_for(Here here, LoopRange range, std::optional<int> unroll, absl::FunctionRef<void(Raw)> body) {
-  if (range.step.is_constant() && range.step.bits == 0) return fail(here, "a loop with a step of 0 would never end");
+  if (range.step.is_constant() && range.step.bits == 0)
+    return fail(here, "a loop with a step of 0 would never end");
   if (unroll && (*unroll < 1 || *unroll > kMostCopies)) {
     return fail(here, concat("a loop is unrolled 1 to ", kMostCopies, " times, not ", *unroll));
   }
@@ -179,6 +192,21 @@ void emit_loop(Here here, absl::FunctionRef<void()> body) {
   builder.bind_if_used(here, end);
 }
 
+void emit_while(Here here, absl::FunctionRef<Raw()> condition, absl::FunctionRef<void()> body) {
+  const FunctionBuilder& builder = FunctionBuilder::current();
+  emit_loop(here, [&] {
+    const std::size_t before = builder.instruction_count();
+    const Raw holds = condition();
+    if (holds.kind == Raw::Kind::value && builder.instruction_count() == before) {
+      fail(here,
+           "this loop's condition was computed before the loop, so it never changes; compute it inside the "
+           "function that `while_` takes");
+    }
+    emit_jump(here, Jump::break_, holds, /*unless=*/true);
+    body();
+  });
+}
+
 void emit_jump(Here here, Jump jump, std::optional<Raw> condition, bool unless) {
   FunctionBuilder& builder = FunctionBuilder::current();
   if (jump == Jump::return_) {
@@ -188,8 +216,9 @@ void emit_jump(Here here, Jump jump, std::optional<Raw> condition, bool unless) 
     return Instruction(here, Op::ret, {}).guarded_by(condition, unless).emit();
   }
   if (builder.loops.empty()) {
-    return fail(here, concat(jump == Jump::break_ ? "`break_`" : "`continue_`",
-                             " is outside any `k.for_`, `k.while_` or `k.loop`; a native loop doesn't count"));
+    return fail(here,
+                concat(jump == Jump::break_ ? "`break_`" : "`continue_`",
+                       " is outside any `k.for_`, `k.while_` or `k.loop`; a native loop doesn't count"));
   }
   const FunctionBuilder::Loop loop = builder.loops.back();
   builder.jump(here, jump == Jump::break_ ? loop.end : loop.next, condition, unless);

@@ -16,7 +16,8 @@ Raw relabel(Here here, Type to, Raw value) {
   value.type = to;
   if (value.is_constant()) {
     const int spare = 64 - 8 * size_of(to);
-    value.bits = is_signed(to) ? static_cast<u64>(static_cast<s64>(value.bits << spare) >> spare) : value.bits << spare >> spare;
+    value.bits = is_signed(to) ? static_cast<u64>(static_cast<s64>(value.bits << spare) >> spare)
+                               : value.bits << spare >> spare;
   }
   return value;
 }
@@ -33,7 +34,8 @@ bool contains(Type outer, Type inner) {
 
 Raw between_integers(Here here, Type to, Raw value, bool saturate) {
   if (saturate && !contains(to, value.type)) return cvt(here, {Mod::sat}, to, value);
-  const bool is_held_alike = register_type(to) == register_type(value.type) && (size_of(to) > 1 || to == value.type);
+  const bool is_held_alike =
+      register_type(to) == register_type(value.type) && (size_of(to) > 1 || to == value.type);
   return is_held_alike || value.is_constant() ? relabel(here, to, value) : cvt(here, {}, to, value);
 }
 
@@ -51,19 +53,22 @@ Raw round_to_bf16_by_bits(Here here, Raw value, Round round) {
     if (round == Round::nearest) return ((bits >> 16) & 1) + 0x7fff;
     if (round == Round::zero) return 0;
     const Val is_negative = ptxkit::bit_cast<s32>(bits) < 0;
-    return round == Round::down ? ptxkit::select(is_negative, 0xffffU, 0U) : ptxkit::select(is_negative, 0U, 0xffffU);
+    return round == Round::down ? ptxkit::select(is_negative, 0xffffU, 0U)
+                                : ptxkit::select(is_negative, 0U, 0xffffU);
   };
   const Val rounded = bits + bias();
   const Val result = ptxkit::select(is_nan(x), 0x7fff0000U, rounded);
   return relabel(here, Type::bf16, Core::read(unpack(result).second));
 }
 
-// Cuts to f32, and sets the last bit if anything was lost, so that a second rounding gives what one would have.
+// Cuts to f32, and sets the last bit if anything was lost, so that a second rounding gives what one would
+// have.
 Raw round_to_odd_f32(Here here, Raw value) {
   const Raw cut = convert(here, Type::f32, value, {.round = Round::zero});
   if (size_of(value.type) <= 2) return cut;
   const Raw is_inexact = compare(here, Mod::ne, convert(here, value.type, cut, {}), value);
-  const Raw odd = arithmetic(here, Op::or_, bit_cast(here, Type::u32, cut), convert(here, Type::u32, is_inexact, {}));
+  const Raw odd =
+      arithmetic(here, Op::or_, bit_cast(here, Type::u32, cut), convert(here, Type::u32, is_inexact, {}));
   return bit_cast(here, Type::f32, odd);
 }
 
@@ -71,9 +76,12 @@ Raw to_bf16(Here here, Raw value, Rounding rounding) {
   const int sm = FunctionBuilder::current().sm();
   const Round round = rounding.round.value_or(Round::nearest);
   if (value.type != Type::f32) value = round_to_odd_f32(here, value);
-  if (rounding.ftz || rounding.saturate) value = convert(here, Type::f32, value, {.ftz = rounding.ftz, .saturate = rounding.saturate});
+  if (flushes(rounding) || rounding.saturate)
+    value =
+        convert(here, Type::f32, value, {.subnormals = rounding.subnormals, .saturate = rounding.saturate});
   const bool has_instruction = sm >= 90 || (sm >= 80 && (round == Round::nearest || round == Round::zero));
-  return has_instruction ? cvt(here, {float_rounding(round)}, Type::bf16, value) : round_to_bf16_by_bits(here, value, round);
+  return has_instruction ? cvt(here, {float_rounding(round)}, Type::bf16, value)
+                         : round_to_bf16_by_bits(here, value, round);
 }
 
 Raw from_predicate(Here here, Type to, Raw value) {
@@ -93,19 +101,21 @@ std::optional<Raw> convert_special(Here here, Type to, Raw value) {
 
 Raw convert(Here here, Type to, Raw value, Rounding rounding) {
   if (const std::optional<Raw> special = convert_special(here, to, value)) {
-    if (rounding.round || rounding.ftz || rounding.saturate) {
-      fail(here, concat("a cast from ", name_of(value.type), " to ", name_of(to), " has no choice of rounding"));
+    if (rounding.round || flushes(rounding) || rounding.saturate) {
+      fail(here,
+           concat("a cast from ", name_of(value.type), " to ", name_of(to), " has no choice of rounding"));
     }
     return *special;
   }
   if (value.type == Type::pred) return from_predicate(here, to, value);
   if (is_integer(to) && is_integer(value.type)) {
-    if (rounding.round || rounding.ftz) fail(here, "a cast between integers can saturate, but does not round");
+    if (rounding.round || flushes(rounding))
+      fail(here, "a cast between integers can saturate, but does not round");
     return between_integers(here, to, value, rounding.saturate);
   }
   if (value.type == Type::bf16) value = widen_bf16(here, value);
   if (to == Type::bf16) return to_bf16(here, value, rounding);
-  if (to == value.type && !rounding.ftz && !rounding.saturate) return snapshot(here, value);
+  if (to == value.type && !flushes(rounding) && !rounding.saturate) return snapshot(here, value);
 
   Modifiers modifiers;
   if (is_integer(to)) {
@@ -113,7 +123,8 @@ Raw convert(Here here, Type to, Raw value, Rounding rounding) {
   } else if (is_integer(value.type) || size_of(to) < size_of(value.type)) {
     modifiers.add(float_rounding(rounding.round.value_or(Round::nearest)));
   }
-  return cvt(here, modifiers.add_if(rounding.ftz, Mod::ftz).add_if(rounding.saturate, Mod::sat), to, value);
+  return cvt(here, modifiers.add_if(flushes(rounding), Mod::ftz).add_if(rounding.saturate, Mod::sat), to,
+             value);
 }
 
 Raw convert_pair(Here here, Type to, Raw low, Raw high) {

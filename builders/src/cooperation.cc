@@ -1,5 +1,5 @@
-// Instructions that threads run together or beside their own work: shuffles, votes, asynchronous copies, mbarriers
-// and tensor cores.
+// Instructions that threads run together or beside their own work: shuffles, votes, asynchronous copies,
+// mbarriers and tensor cores.
 #include <ptxkit/builders/async.h>
 #include <ptxkit/builders/bits.h>
 #include <ptxkit/builders/matrix.h>
@@ -24,10 +24,14 @@ struct ShuffleForm {
 
 Raw shuffle_word(ShuffleForm& form, Raw word) {
   const Modifiers modifiers{Mod::sync, form.mode, Mod::b32};
-  if (form.in_range == nullptr) return compute(form.here, Op::shfl, modifiers, word.type, {word, form.lane, form.bounds, form.mask});
+  if (form.in_range == nullptr)
+    return compute(form.here, Op::shfl, modifiers, word.type, {word, form.lane, form.bounds, form.mask});
   FunctionBuilder& builder = FunctionBuilder::current();
   const Raw results[] = {builder.new_register(word.type), builder.new_register(Type::pred)};
-  Instruction(form.here, Op::shfl, modifiers).writes_group(results, Operand::Kind::pair).reads({word, form.lane, form.bounds, form.mask}).emit();
+  Instruction(form.here, Op::shfl, modifiers)
+      .writes_group(results, Operand::Kind::pair)
+      .reads({word, form.lane, form.bounds, form.mask})
+      .emit();
   *std::exchange(form.in_range, nullptr) = results[1];
   return results[0];
 }
@@ -35,7 +39,8 @@ Raw shuffle_word(ShuffleForm& form, Raw word) {
 // `shfl` moves 32 bits.
 Raw shuffle_value(ShuffleForm& form, Raw value) {
   const Here here = form.here;
-  if (value.type == Type::pred) return compare(here, Mod::ne, shuffle_word(form, convert(here, Type::u32, value, {})), u32_constant(0));
+  if (value.type == Type::pred)
+    return compare(here, Mod::ne, shuffle_word(form, convert(here, Type::u32, value, {})), u32_constant(0));
   if (size_of(value.type) == 2) {
     const Raw word = shuffle_word(form, convert(here, Type::u32, bit_cast(here, Type::u16, value), {}));
     return bit_cast(here, value.type, convert(here, Type::u16, word, {}));
@@ -59,8 +64,10 @@ Raw emit_for_predicate(Here here, Op op, Modifiers modifiers, std::initializer_l
 }
 
 Modifiers matrix_move(Here here, s64 count, bool transposed) {
-  if (count != 1 && count != 2 && count != 4) fail(here, concat("one instruction moves 1, 2 or 4 matrices, not ", count));
-  Modifiers modifiers{Mod::sync, Mod::aligned, Mod::m8n8, count == 1 ? Mod::x1 : (count == 2 ? Mod::x2 : Mod::x4)};
+  if (count != 1 && count != 2 && count != 4)
+    fail(here, concat("one instruction moves 1, 2 or 4 matrices, not ", count));
+  Modifiers modifiers{Mod::sync, Mod::aligned, Mod::m8n8,
+                      count == 1 ? Mod::x1 : (count == 2 ? Mod::x2 : Mod::x4)};
   return modifiers.add_if(transposed, Mod::trans).add(Mod::shared).add(Mod::b16);
 }
 
@@ -68,7 +75,8 @@ Modifiers matrix_move(Here here, s64 count, bool transposed) {
 
 Raws shuffle(Here here, Mod mode, const Raws& values, Raw lane, const Lanes& lanes, Raw* in_range) {
   check_width(here, lanes);
-  if (lane.is_constant() && lane.bits >= kWarpSize) fail(here, concat("a warp has lanes 0 to 31, so a shuffle cannot take ", lane.bits));
+  if (lane.is_constant() && lane.bits >= kWarpSize)
+    fail(here, concat("a warp has lanes 0 to 31, so a shuffle cannot take ", lane.bits));
   const u32 bounds = static_cast<u32>(kWarpSize - lanes.width) << 8 | (mode == Mod::up ? 0 : kWarpSize - 1);
   ShuffleForm form{here, mode, lane, u32_constant(bounds), Core::read(lanes.mask), in_range};
   Raws results;
@@ -77,17 +85,20 @@ Raws shuffle(Here here, Mod mode, const Raws& values, Raw lane, const Lanes& lan
 }
 
 bool check_width(Here here, const Lanes& lanes) {
-  if (lanes.width >= 1 && lanes.width <= kWarpSize && std::has_single_bit(static_cast<u32>(lanes.width))) return true;
+  if (lanes.width >= 1 && lanes.width <= kWarpSize && std::has_single_bit(static_cast<u32>(lanes.width)))
+    return true;
   fail(here, concat("the width of a group of lanes is 1, 2, 4, 8, 16 or 32, not ", lanes.width));
   return false;
 }
 
 Raw match_all(Here here, Raw value, Raw mask) {
-  return emit_for_predicate(here, Op::match, {Mod::all, Mod::sync, size_of(value.type) == 8 ? Mod::b64 : Mod::b32}, {value, mask});
+  return emit_for_predicate(
+      here, Op::match, {Mod::all, Mod::sync, size_of(value.type) == 8 ? Mod::b64 : Mod::b32}, {value, mask});
 }
 
 void copy_async(Here here, Address to, Address from, int bytes, std::optional<Raw> valid_bytes) {
-  if (bytes != 4 && bytes != 8 && bytes != 16) fail(here, concat("an asynchronous copy is of 4, 8 or 16 bytes, not ", bytes));
+  if (bytes != 4 && bytes != 8 && bytes != 16)
+    fail(here, concat("an asynchronous copy is of 4, 8 or 16 bytes, not ", bytes));
   Instruction copy(here, Op::cp_async, {bytes == 16 ? Mod::cg : Mod::ca, Mod::shared, Mod::global});
   copy.at(to).at(from).reads(u32_constant(bytes));
   if (valid_bytes) copy.reads(*valid_bytes);
@@ -95,7 +106,8 @@ void copy_async(Here here, Address to, Address from, int bytes, std::optional<Ra
 }
 
 void copy_bulk(Here here, Address to, Address from, Raw bytes, Address barrier) {
-  if (bytes.is_constant() && bytes.bits % 16 != 0) fail(here, concat("a bulk copy is of a multiple of 16 bytes, not ", bytes.bits));
+  if (bytes.is_constant() && bytes.bits % 16 != 0)
+    fail(here, concat("a bulk copy is of a multiple of 16 bytes, not ", bytes.bits));
   const Modifiers modifiers{Mod::shared_cluster, Mod::global, Mod::mbarrier_complete_tx_bytes};
   Instruction(here, Op::cp_async_bulk, modifiers).at(to).at(from).reads(bytes).at(barrier).emit();
 }
@@ -106,28 +118,40 @@ void store_async(Here here, Address to, Raw value, Address barrier) {
 }
 
 Address in_block(Here here, Address address, Raw rank) {
-  const Raw base = compute(here, Op::mapa, {Mod::shared_cluster, Mod::u32}, Type::u32, {address_value(here, address), rank});
+  const Raw base = compute(here, Op::mapa, {Mod::shared_cluster, Mod::u32}, Type::u32,
+                           {address_value(here, address), rank});
   return {.base = base, .space = Space::shared_cluster};
 }
 
 Raws load_matrices(Here here, Address row, int count, bool transposed) {
   Instruction load(here, Op::ldmatrix, matrix_move(here, count, transposed));
   Raws matrices;
-  for (int i = 0; i < std::clamp(count, 1, 4); ++i) matrices.push_back(FunctionBuilder::current().new_register(Type::u32));
+  for (int i = 0; i < std::clamp(count, 1, 4); ++i)
+    matrices.push_back(FunctionBuilder::current().new_register(Type::u32));
   load.writes_group(matrices).at(row).emit();
   return matrices;
 }
 
 void store_matrices(Here here, Address row, std::span<const Raw> matrices, bool transposed) {
-  Instruction(here, Op::stmatrix, matrix_move(here, std::ssize(matrices), transposed)).at(row).reads_group(matrices).emit();
+  Instruction(here, Op::stmatrix, matrix_move(here, std::ssize(matrices), transposed))
+      .at(row)
+      .reads_group(matrices)
+      .emit();
 }
 
-void mma(Here here, Type input, int depth, std::span<const Raw> sums, std::span<const Raw> a, std::span<const Raw> b) {
+void mma(Here here, Type input, int depth, std::span<const Raw> sums, std::span<const Raw> a,
+         std::span<const Raw> b) {
   constexpr Mod kShapes[] = {Mod::m16n8k4, Mod::m16n8k8, Mod::m16n8k16, Mod::m16n8k32};
   const Type sum = sums.front().type == Type::f16x2 ? Type::f16 : sums.front().type;
-  Modifiers modifiers{Mod::sync, Mod::aligned, kShapes[std::countr_zero(static_cast<u32>(depth / 4))], Mod::row, Mod::col};
+  Modifiers modifiers{Mod::sync, Mod::aligned, kShapes[std::countr_zero(static_cast<u32>(depth / 4))],
+                      Mod::row, Mod::col};
   modifiers.add(sum).add(input).add(input).add(sum);
-  Instruction(here, Op::mma, modifiers).writes_group(sums).reads_group(a).reads_group(b).reads_group(sums).emit();
+  Instruction(here, Op::mma, modifiers)
+      .writes_group(sums)
+      .reads_group(a)
+      .reads_group(b)
+      .reads_group(sums)
+      .emit();
 }
 
 }  // namespace detail
@@ -146,7 +170,8 @@ Val<u32> first_lane(Arg<u32> mask) { return clz(brev(wrap<u32>(mask.raw), mask.h
 Val<u32> last_lane(Arg<u32> mask) { return bfind(wrap<u32>(mask.raw), mask.here); }
 
 Val<bool> elect(Arg<u32> mask, Here here) {
-  if (FunctionBuilder::current().sm() >= 90) return wrap<bool>(emit_for_predicate(here, Op::elect, {Mod::sync}, {mask.raw}));
+  if (FunctionBuilder::current().sm() >= 90)
+    return wrap<bool>(emit_for_predicate(here, Op::elect, {Mod::sync}, {mask.raw}));
   const CallSite site(here);
   const Val leader = first_lane(ballot(true, mask));
   return current_builder().lane_id() == leader;
@@ -159,9 +184,13 @@ void wait_for_copies(int pending_groups, Here here) {
 }
 
 void MBarrier::init(Amount arrivals) const {
-  Instruction(arrivals.here, Op::mbarrier_init, {Mod::shared, Mod::b64}).at(address_).reads(arrivals.raw).emit();
+  Instruction(arrivals.here, Op::mbarrier_init, {Mod::shared, Mod::b64})
+      .at(address_)
+      .reads(arrivals.raw)
+      .emit();
   // Bulk copies and other blocks reach the barrier by paths of their own, which must see it initialised.
-  if (FunctionBuilder::current().sm() >= 90) perform(arrivals.here, Op::fence, {Mod::mbarrier_init, Mod::release, Mod::cluster});
+  if (FunctionBuilder::current().sm() >= 90)
+    perform(arrivals.here, Op::fence, {Mod::mbarrier_init, Mod::release, Mod::cluster});
 }
 
 void MBarrier::arrive(Here here) const {
@@ -169,7 +198,11 @@ void MBarrier::arrive(Here here) const {
 }
 
 void MBarrier::arrive_expecting(Amount bytes) const {
-  Instruction(bytes.here, Op::mbarrier_arrive, {Mod::expect_tx, Mod::shared, Mod::b64}).operand({}).at(address_).reads(bytes.raw).emit();
+  Instruction(bytes.here, Op::mbarrier_arrive, {Mod::expect_tx, Mod::shared, Mod::b64})
+      .operand({})
+      .at(address_)
+      .reads(bytes.raw)
+      .emit();
 }
 
 void MBarrier::arrive_after_copies(Here here) const {
@@ -183,7 +216,8 @@ void MBarrier::wait(Amount parity, Scope scope) const {
   if (scope != Scope::block) modifiers.add(Mod::acquire).add(modifier_for(scope));
   const Raw retry = builder.new_label("wait");
   builder.bind(here, retry);
-  Instruction test(here, builder.sm() >= 90 ? Op::mbarrier_try_wait : Op::mbarrier_test_wait, modifiers.add(Mod::shared).add(Mod::b64));
+  Instruction test(here, builder.sm() >= 90 ? Op::mbarrier_try_wait : Op::mbarrier_test_wait,
+                   modifiers.add(Mod::shared).add(Mod::b64));
   const Raw has_ended = test.result(Type::pred);
   test.at(address_).reads(parity.raw).emit();
   builder.jump(here, retry, has_ended, /*unless=*/true);

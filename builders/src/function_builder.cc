@@ -25,7 +25,9 @@ u32 class_of(Type held) {
 thread_local FunctionBuilder* innermost = nullptr;
 
 // PTX has no constants of the other types: instructions take them from a register.
-bool has_immediates(Type type) { return is_integer(type) || is_bits(type) || type == Type::f32 || type == Type::f64; }
+bool has_immediates(Type type) {
+  return is_integer(type) || is_bits(type) || type == Type::f32 || type == Type::f64;
+}
 
 Operand immediate(Raw constant) {
   Operand operand = Operand::integer(static_cast<s64>(constant.bits));
@@ -74,7 +76,8 @@ FunctionBuilder::FunctionBuilder(ModuleBuilder& module, u32 function)
 FunctionBuilder::~FunctionBuilder() { innermost = outer_; }
 
 FunctionBuilder& FunctionBuilder::current() {
-  if (innermost != nullptr) [[likely]] return *innermost;
+  if (innermost != nullptr) [[likely]]
+    return *innermost;
   thread_local ModuleBuilder module{Target{}};
   module.fail({}, "no kernel is being built");
   thread_local FunctionBuilder inert(module, 0);
@@ -111,13 +114,16 @@ bool FunctionBuilder::check_usable(Here here, Raw value) {
   if (module_.has_failed()) return false;
   const bool is_address = value.kind == Raw::Kind::address_of;
   if (value.owner != serial_ && !(is_address && value.owner == module_.serial())) {
-    module_.fail(here, "this value was made in another kernel or function; pass it as a parameter, or make it again here");
+    module_.fail(
+        here,
+        "this value was made in another kernel or function; pass it as a parameter, or make it again here");
     return false;
   }
   if (is_address || registers_[value.bits].is_alive) return true;
-  module_.fail(here,
-               "this value is used outside the branch or loop that made it, so it may never have been computed; "
-               "declare a variable with `k.var` before the branch, and assign to it");
+  module_.fail(
+      here,
+      "this value is used outside the branch or loop that made it, so it may never have been computed; "
+      "declare a variable with `k.var` before the branch, and assign to it");
   return false;
 }
 
@@ -148,7 +154,8 @@ Raw FunctionBuilder::compute_lazy(Here here, Raw value) {
     move.operand(immediate(value)).emit();
     return result;
   }
-  if (module_.has_failed() || (value.kind == Raw::Kind::address_of && !check_usable(here, value))) return value;
+  if (module_.has_failed() || (value.kind == Raw::Kind::address_of && !check_usable(here, value)))
+    return value;
   std::size_t slot = value.bits;
   if (value.kind != Raw::Kind::special) slot += std::size(kSpecialNames);
   if (value.kind == Raw::Kind::address_of) slot += 3;
@@ -192,7 +199,9 @@ Operand FunctionBuilder::read_address(Here here, Address address) {
   return operand;
 }
 
-void FunctionBuilder::open_region() { regions_.push_back({region_count_++, static_cast<u32>(registers_.size())}); }
+void FunctionBuilder::open_region() {
+  regions_.push_back({region_count_++, static_cast<u32>(registers_.size())});
+}
 
 void FunctionBuilder::close_region() {
   end_lifetimes_from(regions_.back().first_register);
@@ -210,15 +219,18 @@ void FunctionBuilder::end_lifetimes_from(u32 first_register) {
 Operand FunctionBuilder::add_group(Operand::Kind kind, std::span<const Operand> members) {
   if (module_.has_failed()) return {};
   std::vector<Operand>& pool = function().operands;
-  const Operand group{.kind = kind, .count = static_cast<u16>(members.size()), .id = static_cast<u32>(pool.size())};
+  const Operand group{
+      .kind = kind, .count = static_cast<u16>(members.size()), .id = static_cast<u32>(pool.size())};
   pool.insert(pool.end(), members.begin(), members.end());
   return group;
 }
 
 void FunctionBuilder::append(Here here, const Statement& statement, std::span<const Operand> operands) {
   if (++instruction_count_ > kMostInstructions) {
-    module_.fail(here, concat("the kernel has over ", kMostInstructions,
-                              " instructions; a native loop is unrolled while building, so use `k.for_` for a long one"));
+    module_.fail(
+        here,
+        concat("the kernel has over ", kMostInstructions,
+               " instructions; a native loop is unrolled while building, so use `k.for_` for a long one"));
   }
   if (module_.has_failed()) return;
   here = module_.attribute(here);
@@ -260,7 +272,11 @@ void FunctionBuilder::copy(Here here, Raw target, Raw source) {
   }
   RegisterState& variable = registers_[from];
   if (variable.open_snapshot == kNone) variables_with_open_snapshots_.push_back(from);
-  copies_.push_back({.statement = statement, .temporary = to, .variable = from, .is_snapshot = true, .previous_open = variable.open_snapshot});
+  copies_.push_back({.statement = statement,
+                     .temporary = to,
+                     .variable = from,
+                     .is_snapshot = true,
+                     .previous_open = variable.open_snapshot});
   variable.open_snapshot = static_cast<u32>(copies_.size() - 1);
 }
 
@@ -352,7 +368,8 @@ void FunctionBuilder::bind_loop_head(Here here, Raw label) {
 }
 
 void FunctionBuilder::bind_if_used(Here here, Raw label) {
-  if (const LabelState* state = find_label(here, label); state != nullptr && state->is_used) bind(here, label);
+  if (const LabelState* state = find_label(here, label); state != nullptr && state->is_used)
+    bind(here, label);
 }
 
 bool FunctionBuilder::unbind_last(Raw label) {
@@ -442,7 +459,8 @@ Raw snapshot(Here here, Raw value) {
 
 }  // namespace detail
 
-CallSite::CallSite(Here here) : is_outermost_(detail::FunctionBuilder::current().module().enter_call_site(here)) {}
+CallSite::CallSite(Here here)
+    : is_outermost_(detail::FunctionBuilder::current().module().enter_call_site(here)) {}
 
 CallSite::~CallSite() {
   if (is_outermost_) detail::FunctionBuilder::current().module().leave_call_site();

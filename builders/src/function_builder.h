@@ -81,7 +81,7 @@ class FunctionBuilder {
  private:
   struct RegisterState {
     u32 uses = 0;
-    u32 last_use = 0;          // a position in the body
+    u32 last_use = 0;           // a position in the body
     u32 open_snapshot = kNone;  // of a variable: its latest snapshot in `copies_` that no write has followed
     bool is_alive = true;
   };
@@ -140,7 +140,8 @@ class FunctionBuilder {
   std::size_t instruction_count_ = 0;
 };
 
-// One instruction in the making. Operands are given in their order, and `emit` adds it to the current function.
+// One instruction in the making. Operands are given in their order, and `emit` adds it to the current
+// function.
 class Instruction {
  public:
   Instruction(Here here, Op op, const Modifiers& modifiers)

@@ -46,19 +46,22 @@ Raw emit_call(Here here, u32 callee, std::optional<Type> result, std::span<const
 
 const ModuleBuilder::DeviceFunction* find_function(Here here, Raw function) {
   ModuleBuilder& module = FunctionBuilder::current().module();
-  if (function.owner != module.serial()) fail(here, "this function was declared in another kernel; declare it in each");
+  if (function.owner != module.serial())
+    fail(here, "this function was declared in another kernel; declare it in each");
   return module.has_failed() ? nullptr : &module.device_functions[function.bits];
 }
 
 // Calls a function of the driver's, and declares it the first time.
-void call_driver(Here here, std::string_view name, std::optional<Type> result, std::initializer_list<Raw> arguments) {
+void call_driver(Here here, std::string_view name, std::optional<Type> result,
+                 std::initializer_list<Raw> arguments) {
   ModuleBuilder& module = FunctionBuilder::current().module();
   if (module.has_failed()) return;
   std::vector<Function>& functions = module.ir().functions;
   const auto id = static_cast<u32>(std::ranges::find(functions, name, &Function::name) - functions.begin());
   if (id == functions.size()) {
     const auto parameter = [&](Type type) {
-      const Variable variable{.name = module.generated_name(here, name), .space = Space::param, .type = register_type(type)};
+      const Variable variable{
+          .name = module.generated_name(here, name), .space = Space::param, .type = register_type(type)};
       return Operand{.kind = Operand::Kind::variable, .id = module.add_variable(here, variable)};
     };
     Function function{.name = std::string(name), .linkage = Linkage::external};
@@ -79,28 +82,34 @@ Raw c_string(Here here, std::string_view text) {
 
 bool converts(std::string_view conversion, const Printed& printed) {
   const Type type = printed.value.type;
-  const auto is_one_of = [&](std::string_view letters) { return letters.find(conversion.back()) != std::string_view::npos; };
+  const auto is_one_of = [&](std::string_view letters) {
+    return letters.find(conversion.back()) != std::string_view::npos;
+  };
   if (printed.is_pointer) return is_one_of("p");
   if (is_float(type)) return is_one_of("fFeEgGaA");
   return is_one_of("diuxXoc") && (conversion.find('l') != std::string_view::npos) == (size_of(type) == 8);
 }
 
 void check_format(Here here, std::string_view format, std::span<const Printed> values) {
-  if (values.size() > kMostPrinted) return fail(here, concat("`printf` takes up to ", kMostPrinted, " values"));
+  if (values.size() > kMostPrinted)
+    return fail(here, concat("`printf` takes up to ", kMostPrinted, " values"));
   std::size_t used = 0;
   for (std::size_t start = format.find('%'); start != std::string_view::npos; start = format.find('%')) {
-    const std::size_t last = std::min(format.find_first_not_of("#0- +.123456789hl", start + 1), format.size() - 1);
+    const std::size_t last =
+        std::min(format.find_first_not_of("#0- +.123456789hl", start + 1), format.size() - 1);
     const std::string_view conversion = format.substr(start, last + 1 - start);
     format.remove_prefix(last + 1);
     if (conversion == "%%") continue;
     if (used == values.size()) return fail(here, concat("`printf` has no value for ", conversion));
     const Printed& printed = values[used++];
     if (!converts(conversion, printed)) {
-      return fail(here, concat("`printf` cannot print value ", used, ", of type ",
-                               printed.is_pointer ? "pointer" : name_of(printed.value.type), ", with ", conversion));
+      return fail(
+          here, concat("`printf` cannot print value ", used, ", of type ",
+                       printed.is_pointer ? "pointer" : name_of(printed.value.type), ", with ", conversion));
     }
   }
-  if (used < values.size()) fail(here, concat("`printf` has ", values.size(), " values, but its format uses ", used));
+  if (used < values.size())
+    fail(here, concat("`printf` has ", values.size(), " values, but its format uses ", used));
 }
 
 // As C passes it to a variadic function.
@@ -111,21 +120,24 @@ Raw promoted(Here here, Raw value) {
 
 }  // namespace
 
-Raw declare_function(Here here, std::string_view name, std::optional<Type> result, std::initializer_list<Type> parameters) {
+Raw declare_function(Here here, std::string_view name, std::optional<Type> result,
+                     std::initializer_list<Type> parameters) {
   ModuleBuilder& module = FunctionBuilder::current().module();
   module.check_name(here, name, "a function");
   if (module.has_failed()) return {};
   Function function{.name = std::string(name), .source_line = module.add_source_line(here)};
   if (result) function.results.push_back(add_register_parameter(function, "%result", *result));
   for (const Type type : parameters) {
-    function.parameters.push_back(add_register_parameter(function, concat("%arg", function.parameters.size()), type));
+    function.parameters.push_back(
+        add_register_parameter(function, concat("%arg", function.parameters.size()), type));
   }
   module.device_functions.push_back({static_cast<u32>(module.ir().functions.size()), result, parameters});
   module.ir().functions.push_back(std::move(function));
   return {.bits = module.device_functions.size() - 1, .owner = module.serial()};
 }
 
-void define_function(Here here, Raw function, absl::FunctionRef<std::optional<Raw>(std::span<const Raw>)> body) {
+void define_function(Here here, Raw function,
+                     absl::FunctionRef<std::optional<Raw>(std::span<const Raw>)> body) {
   const ModuleBuilder::DeviceFunction* declared = find_function(here, function);
   if (declared == nullptr) return;
   ModuleBuilder& module = FunctionBuilder::current().module();
@@ -139,7 +151,10 @@ void define_function(Here here, Raw function, absl::FunctionRef<std::optional<Ra
   }
   if (const std::optional<Raw> result = body(arguments)) {
     const Raw value = widen(builder.last_place(), *result);
-    Instruction(here, Op::mov, {to_mod(register_type(value.type))}).operand(builder.function().results.front()).reads(value).emit();
+    Instruction(here, Op::mov, {to_mod(register_type(value.type))})
+        .operand(builder.function().results.front())
+        .reads(value)
+        .emit();
   }
   builder.finish(here);
 }
@@ -150,14 +165,16 @@ Raw call_function(Here here, Raw function, std::initializer_list<Raw> arguments)
   Raws passed;
   for (const Raw& argument : arguments) passed.push_back(widen(here, argument));
   if (!declared->result) return emit_call(here, declared->index, std::nullopt, passed);
-  return narrow(here, emit_call(here, declared->index, passed_type(*declared->result), passed), *declared->result);
+  return narrow(here, emit_call(here, declared->index, passed_type(*declared->result), passed),
+                *declared->result);
 }
 
 void emit_printf(Here here, std::string_view format, std::initializer_list<Printed> values) {
   check_format(here, format, values);
   Raw packed{.type = Type::u64};
   if (values.size() > 0) {
-    const Address buffer = Core::address(current_builder().local<u64>(std::ssize(values), {.name = "printed"}, here));
+    const Address buffer =
+        Core::address(current_builder().local<u64>(std::ssize(values), {.name = "printed"}, here));
     Address next = buffer;
     for (const Printed& printed : values) {
       const Raw value = promoted(here, printed.value);

@@ -43,19 +43,23 @@ bool check_range(Here here, std::string_view what, s64 value, s64 least, s64 mos
 }
 
 // Code that is already built may rest on the first extent.
-void fix_extent(Here here, std::string_view what, std::optional<Dim3>& fixed, Dim3 extent, s64 most, s64 most_z) {
+void fix_extent(Here here, std::string_view what, std::optional<Dim3>& fixed, Dim3 extent, s64 most,
+                s64 most_z) {
   if (!check_range(here, concat("the x of ", what), extent.x, 1, most) ||
       !check_range(here, concat("the y of ", what), extent.y, 1, most) ||
       !check_range(here, concat("the z of ", what), extent.z, 1, most_z) ||
       !check_range(here, concat("the size of ", what), extent.count(), 1, most)) {
     return;
   }
-  if (fixed && *fixed != extent) fail(here, concat("the size of ", what, " is already set to something else"));
+  if (fixed && *fixed != extent)
+    fail(here, concat("the size of ", what, " is already set to something else"));
   fixed = extent;
 }
 
-Variable byte_array(Here here, Space space, std::string_view stem, u64 bytes, int natural_alignment, Storage storage) {
-  if (storage.alignment < 1 || storage.alignment > 1024 || !std::has_single_bit(static_cast<u32>(storage.alignment))) {
+Variable byte_array(Here here, Space space, std::string_view stem, u64 bytes, int natural_alignment,
+                    Storage storage) {
+  if (storage.alignment < 1 || storage.alignment > 1024 ||
+      !std::has_single_bit(static_cast<u32>(storage.alignment))) {
     fail(here, concat("an alignment is a power of two up to 1024, not ", storage.alignment));
   }
   return {.name = module().generated_name(here, storage.name.empty() ? stem : storage.name),
@@ -65,11 +69,13 @@ Variable byte_array(Here here, Space space, std::string_view stem, u64 bytes, in
 }
 
 Raw reducing_barrier(const Arg<bool>& condition, Mod operation, Type result) {
-  return compute(condition.here, Op::bar, {Mod::red, operation, to_mod(result)}, result, {u32_constant(0), condition.raw});
+  return compute(condition.here, Op::bar, {Mod::red, operation, to_mod(result)}, result,
+                 {u32_constant(0), condition.raw});
 }
 
 void named_barrier(Mod kind, const Amount& barrier, const Amount& threads) {
-  if (barrier.raw.is_constant()) check_range(barrier.here, "a barrier's number", static_cast<s64>(barrier.raw.bits), 0, kMostBarriers - 1);
+  if (barrier.raw.is_constant())
+    check_range(barrier.here, "a barrier's number", static_cast<s64>(barrier.raw.bits), 0, kMostBarriers - 1);
   if (threads.raw.is_constant() && (threads.raw.bits == 0 || threads.raw.bits % kWarpSize != 0)) {
     fail(threads.here, concat("a barrier waits for whole warps, not for ", threads.raw.bits, " threads"));
   }
@@ -83,7 +89,9 @@ void KernelBuilder::fail(std::string_view message, Here here) { detail::fail(her
 void KernelBuilder::name_parameters(std::initializer_list<std::string_view> names, Here here) {
   const std::vector<Operand>& parameters = module().kernel().parameters;
   if (names.size() != parameters.size()) {
-    return fail(concat("the kernel has ", parameters.size(), " parameters, but ", names.size(), " names are given"), here);
+    return fail(
+        concat("the kernel has ", parameters.size(), " parameters, but ", names.size(), " names are given"),
+        here);
   }
   for (auto parameter = parameters.begin(); const std::string_view name : names) {
     module().check_name(here, name, "a parameter");
@@ -91,13 +99,16 @@ void KernelBuilder::name_parameters(std::initializer_list<std::string_view> name
   }
 }
 
-void KernelBuilder::block_size(Dim3 threads, Here here) { fix_extent(here, "a block", bounds().required_block, threads, 1024, 64); }
+void KernelBuilder::block_size(Dim3 threads, Here here) {
+  fix_extent(here, "a block", bounds().required_block, threads, 1024, 64);
+}
 
 std::optional<Dim3> KernelBuilder::block_size() const { return bounds().required_block; }
 
 void KernelBuilder::cluster_size(Dim3 blocks, Here here) {
   if (target_.sm >= 90) return fix_extent(here, "a cluster", bounds().required_cluster, blocks, 16, 16);
-  if (blocks != Dim3{}) fail(concat("clusters need sm_90 or later, but the target is ", target_.name()), here);
+  if (blocks != Dim3{})
+    fail(concat("clusters need sm_90 or later, but the target is ", target_.name()), here);
 }
 
 std::optional<Dim3> KernelBuilder::cluster_size() const { return bounds().required_cluster; }
@@ -131,8 +142,12 @@ Coordinates KernelBuilder::global_thread_id() const {
 }
 
 // Before sm_90, each block is a cluster of its own.
-Coordinates KernelBuilder::cluster_id() const { return target_.sm < 90 ? block_id() : coordinates(Special::clusterid_x); }
-Val<u32> KernelBuilder::cluster_rank() const { return target_.sm < 90 ? Val<u32>(0) : special(Special::cluster_ctarank); }
+Coordinates KernelBuilder::cluster_id() const {
+  return target_.sm < 90 ? block_id() : coordinates(Special::clusterid_x);
+}
+Val<u32> KernelBuilder::cluster_rank() const {
+  return target_.sm < 90 ? Val<u32>(0) : special(Special::cluster_ctarank);
+}
 
 Val<u32> KernelBuilder::thread_rank(Here here) const {
   const auto [x, y, z] = thread_id();
@@ -149,7 +164,9 @@ Val<u32> KernelBuilder::warp_id(Here here) const {
 Val<u32> KernelBuilder::lane_id() const { return special(Special::laneid); }
 Val<u32> KernelBuilder::lanes_below() const { return special(Special::lanemask_lt); }
 Val<u32> KernelBuilder::dynamic_shared_bytes() const { return special(Special::dynamic_smem_size); }
-Val<u32> KernelBuilder::active_lanes(Here here) const { return emit<u32>(here, Op::activemask, {Mod::b32}, {}); }
+Val<u32> KernelBuilder::active_lanes(Here here) const {
+  return emit<u32>(here, Op::activemask, {Mod::b32}, {});
+}
 Val<u32> KernelBuilder::sm_id(Here here) const { return read_now<u32>(here, Special::smid); }
 Val<u64> KernelBuilder::clock(Here here) const { return read_now<u64>(here, Special::clock64); }
 Val<u64> KernelBuilder::nanoseconds(Here here) const { return read_now<u64>(here, Special::globaltimer); }
@@ -157,9 +174,12 @@ Val<u64> KernelBuilder::nanoseconds(Here here) const { return read_now<u64>(here
 Address KernelBuilder::declare(Here here, Space space, s64 count, s64 size, int alignment, Storage storage) {
   const bool is_shared = space == Space::shared;
   // The verifier knows the limit of shared memory, which depends on the target and on the other arrays.
-  if (!check_range(here, "the length of this array", count, 1, (is_shared ? s64{1} << 32 : kMostLocalBytes) / size)) count = 1;
+  if (!check_range(here, "the length of this array", count, 1,
+                   (is_shared ? s64{1} << 32 : kMostLocalBytes) / size))
+    count = 1;
   FunctionBuilder& builder = FunctionBuilder::current();
-  const u32 id = module().add_variable(here, byte_array(here, space, is_shared ? "shared" : "local", count * size, alignment, storage));
+  const u32 id = module().add_variable(
+      here, byte_array(here, space, is_shared ? "shared" : "local", count * size, alignment, storage));
   builder.append_plain(Statement::Kind::variable, id);
   return builder.address_of(id);
 }
@@ -174,7 +194,8 @@ Address KernelBuilder::declare_dynamic_shared(Here here, int alignment, Storage 
   return FunctionBuilder::current().address_of(*id);
 }
 
-Address KernelBuilder::declare_constant(Here here, std::span<const std::byte> bytes, int alignment, Storage storage) {
+Address KernelBuilder::declare_constant(Here here, std::span<const std::byte> bytes, int alignment,
+                                        Storage storage) {
   if (bytes.empty()) fail("a constant table cannot be empty", here);
   Variable variable = byte_array(here, Space::constant, "table", bytes.size(), alignment, storage);
   const auto* first = reinterpret_cast<const u8*>(bytes.data());
@@ -185,9 +206,13 @@ Address KernelBuilder::declare_constant(Here here, std::span<const std::byte> by
 void KernelBuilder::break_(Here here) { emit_jump(here, Jump::break_, std::nullopt); }
 void KernelBuilder::break_if(Arg<bool> condition) { emit_jump(condition.here, Jump::break_, condition.raw); }
 void KernelBuilder::continue_(Here here) { emit_jump(here, Jump::continue_, std::nullopt); }
-void KernelBuilder::continue_if(Arg<bool> condition) { emit_jump(condition.here, Jump::continue_, condition.raw); }
+void KernelBuilder::continue_if(Arg<bool> condition) {
+  emit_jump(condition.here, Jump::continue_, condition.raw);
+}
 void KernelBuilder::return_(Here here) { emit_jump(here, Jump::return_, std::nullopt); }
-void KernelBuilder::return_if(Arg<bool> condition) { emit_jump(condition.here, Jump::return_, condition.raw); }
+void KernelBuilder::return_if(Arg<bool> condition) {
+  emit_jump(condition.here, Jump::return_, condition.raw);
+}
 
 Label KernelBuilder::label() { return Label(FunctionBuilder::current().new_label("label")); }
 
@@ -203,7 +228,7 @@ void KernelBuilder::goto_if(Arg<bool> condition, Label label) {
   FunctionBuilder::current().jump(condition.here, label.id_, condition.raw);
 }
 
-void KernelBuilder::sync_warp(Arg<u32> lanes, Here here) { perform(here, Op::bar_warp_sync, {}, {lanes.raw}); }
+void KernelBuilder::sync_warp(Arg<u32> mask, Here here) { perform(here, Op::bar_warp_sync, {}, {mask.raw}); }
 void KernelBuilder::sync_block(Here here) { perform(here, Op::bar, {Mod::sync}, {u32_constant(0)}); }
 
 void KernelBuilder::sync_cluster(Here here) {
@@ -212,14 +237,25 @@ void KernelBuilder::sync_cluster(Here here) {
   wait_cluster(here);
 }
 
-Val<u32> KernelBuilder::sync_block_count(Arg<bool> condition) { return wrap<u32>(reducing_barrier(condition, Mod::popc, Type::u32)); }
-Val<bool> KernelBuilder::sync_block_any(Arg<bool> condition) { return wrap<bool>(reducing_barrier(condition, Mod::or_, Type::pred)); }
-Val<bool> KernelBuilder::sync_block_all(Arg<bool> condition) { return wrap<bool>(reducing_barrier(condition, Mod::and_, Type::pred)); }
-void KernelBuilder::sync_barrier(Amount barrier, Amount threads) { named_barrier(Mod::sync, barrier, threads); }
-void KernelBuilder::arrive_barrier(Amount barrier, Amount threads) { named_barrier(Mod::arrive, barrier, threads); }
+Val<u32> KernelBuilder::sync_block_count(Arg<bool> condition) {
+  return wrap<u32>(reducing_barrier(condition, Mod::popc, Type::u32));
+}
+Val<bool> KernelBuilder::sync_block_any(Arg<bool> condition) {
+  return wrap<bool>(reducing_barrier(condition, Mod::or_, Type::pred));
+}
+Val<bool> KernelBuilder::sync_block_all(Arg<bool> condition) {
+  return wrap<bool>(reducing_barrier(condition, Mod::and_, Type::pred));
+}
+void KernelBuilder::sync_barrier(Amount barrier, Amount threads) {
+  named_barrier(Mod::sync, barrier, threads);
+}
+void KernelBuilder::arrive_barrier(Amount barrier, Amount threads) {
+  named_barrier(Mod::arrive, barrier, threads);
+}
 
 void KernelBuilder::arrive_cluster(Order order, Here here) {
-  perform(here, Op::barrier_cluster, Modifiers{Mod::arrive}.add_if(order != Order::release, modifier_for(order)));
+  perform(here, Op::barrier_cluster,
+          Modifiers{Mod::arrive}.add_if(order != Order::release, modifier_for(order)));
 }
 
 void KernelBuilder::wait_cluster(Here here) { perform(here, Op::barrier_cluster, {Mod::wait}); }
@@ -229,7 +265,9 @@ void KernelBuilder::fence(Scope scope, Order order, Here here) {
   perform(here, Op::fence, {order == Order::seq_cst ? Mod::sc : Mod::acq_rel, modifier_for(scope)});
 }
 
-void KernelBuilder::sleep(Amount nanoseconds) { perform(nanoseconds.here, Op::nanosleep, {Mod::u32}, {nanoseconds.raw}); }
+void KernelBuilder::sleep(Amount nanoseconds) {
+  perform(nanoseconds.here, Op::nanosleep, {Mod::u32}, {nanoseconds.raw});
+}
 
 void KernelBuilder::trap(Here here) { perform(here, Op::trap, {}); }
 
@@ -237,10 +275,13 @@ void KernelBuilder::comment(std::string_view text) {
   FunctionBuilder::current().append_plain(Statement::Kind::comment, module().add_text(std::string(text)));
 }
 
-Raw detail::emit_named(Here here, std::string_view opcode, std::optional<Type> result, std::initializer_list<AnyOperand> operands) {
+Raw detail::emit_named(Here here, std::string_view opcode, std::optional<Type> result,
+                       std::initializer_list<AnyOperand> operands) {
   const auto is_allowed = [](char c) { return absl::ascii_isalnum(c) || c == '_' || c == '.' || c == ':'; };
-  if (opcode.empty() || !absl::ascii_islower(opcode.front()) || opcode.ends_with('.') || !std::ranges::all_of(opcode, is_allowed)) {
-    fail(here, concat("'", absl::CEscape(as_piece(opcode)), "' is not an opcode such as \"sad.u32\"; pass the operands as arguments"));
+  if (opcode.empty() || !absl::ascii_islower(opcode.front()) || opcode.ends_with('.') ||
+      !std::ranges::all_of(opcode, is_allowed)) {
+    fail(here, concat("'", absl::CEscape(as_piece(opcode)),
+                      "' is not an opcode such as \"sad.u32\"; pass the operands as arguments"));
   }
   FunctionBuilder& builder = FunctionBuilder::current();
   Instruction instruction(here, opcode);

@@ -11,7 +11,8 @@ namespace detail {
 namespace {
 
 Val<f32> extremum_or_nan(Op op, const Arg<f32>& a, const Arg<f32>& b) {
-  if (FunctionBuilder::current().sm() >= 80) return emit<f32>(a.here, op, {Mod::NaN, Mod::f32}, {a.raw, b.raw});
+  if (FunctionBuilder::current().sm() >= 80)
+    return emit<f32>(a.here, op, {Mod::NaN, Mod::f32}, {a.raw, b.raw});
   const Val number = emit<f32>(a.here, op, {Mod::f32}, {a.raw, b.raw});
   const Val has_nan = emit<bool>(a.here, Op::setp, {Mod::nan, Mod::f32}, {a.raw, b.raw});
   return ptxkit::select({has_nan, a.here}, std::numeric_limits<f32>::quiet_NaN(), number);
@@ -22,22 +23,25 @@ Val<f32> extremum_or_nan(Op op, const Arg<f32>& a, const Arg<f32>& b) {
 Raw rounded(Here here, Op op, Rounding rounding, std::initializer_list<Raw> sources) {
   const Type type = sources.begin()->type;
   Modifiers modifiers;
-  if (is_float(type) || rounding.round) modifiers.add(float_rounding(rounding.round.value_or(Round::nearest)));
+  if (is_float(type) || rounding.round)
+    modifiers.add(float_rounding(rounding.round.value_or(Round::nearest)));
   if (is_integer(type) && op == Op::fma) {
     op = Op::mad;
     modifiers.add(Mod::lo);
   }
-  modifiers.add_if(rounding.ftz, Mod::ftz).add_if(rounding.saturate, Mod::sat).add(type);
+  modifiers.add_if(flushes(rounding), Mod::ftz).add_if(rounding.saturate, Mod::sat).add(type);
   return compute(here, op, modifiers, type, sources);
 }
 
 Raw round_to_whole(Here here, Round round, Raw value) {
-  return compute(here, Op::cvt, {integer_rounding(round), to_mod(value.type), to_mod(value.type)}, value.type, {value});
+  return compute(here, Op::cvt, {integer_rounding(round), to_mod(value.type), to_mod(value.type)}, value.type,
+                 {value});
 }
 
 Raw approximate(Here here, Op op, Subnormals subnormals, std::initializer_list<Raw> sources) {
   const Type type = sources.begin()->type;
-  return compute(here, op, Modifiers{Mod::approx}.add_if(subnormals == Subnormals::flush, Mod::ftz).add(type), type, sources);
+  return compute(here, op, Modifiers{Mod::approx}.add_if(subnormals == Subnormals::flush, Mod::ftz).add(type),
+                 type, sources);
 }
 
 }  // namespace detail
@@ -50,9 +54,13 @@ constexpr int kFractionBits = 23;
 
 }  // namespace
 
-Val<f32> min_or_nan(detail::Arg<f32> a, detail::Arg<f32> b) { return detail::extremum_or_nan(detail::Op::min, a, b); }
+Val<f32> min_or_nan(detail::Arg<f32> a, detail::Arg<f32> b) {
+  return detail::extremum_or_nan(detail::Op::min, a, b);
+}
 
-Val<f32> max_or_nan(detail::Arg<f32> a, detail::Arg<f32> b) { return detail::extremum_or_nan(detail::Op::max, a, b); }
+Val<f32> max_or_nan(detail::Arg<f32> a, detail::Arg<f32> b) {
+  return detail::extremum_or_nan(detail::Op::max, a, b);
+}
 
 // e^x = 2^n * 2^(x log2(e) - n). Taking the whole number n out first keeps the rounding of the product small.
 Val<f32> exp(detail::Arg<f32> x) {
@@ -67,8 +75,8 @@ Val<f32> exp(detail::Arg<f32> x) {
   return exp2_approx(rest, Subnormals::flush) * power;
 }
 
-// ln(m 2^n) = n ln 2 + 2 atanh(s), with m near 1 and s = (m - 1) / (m + 1). `lg2` loses its relative accuracy near
-// 1, but is right for zero, infinity, negative numbers and NaN.
+// ln(m 2^n) = n ln 2 + 2 atanh(s), with m near 1 and s = (m - 1) / (m + 1). `lg2` loses its relative accuracy
+// near 1, but is right for zero, infinity, negative numbers and NaN.
 Val<f32> log(detail::Arg<f32> x) {
   const CallSite site(x.here);
   constexpr s32 kRootOfHalf = 0x3f3504f3;

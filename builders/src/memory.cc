@@ -26,13 +26,14 @@ std::optional<Transfer> plan_transfer(Here here, Type element, s64 count) {
   if (count == 1) return Transfer{element};
   const s64 bytes = count * size_of(element);
   if (count < 1 || count > 4096 || (bytes % kWidestAccess != 0 && bytes != 2 && bytes != 4 && bytes != 8)) {
-    fail(here, concat("a vector has 2, 4 or 8 bytes, or a multiple of 16 and at most 4096 elements; ", count, " of ",
-                      name_of(element), " are ", bytes, " bytes"));
+    fail(here, concat("a vector has 2, 4 or 8 bytes, or a multiple of 16 and at most 4096 elements; ", count,
+                      " of ", name_of(element), " are ", bytes, " bytes"));
     return std::nullopt;
   }
   const Type carrier = size_of(element) >= 4 ? element : (bytes == 2 ? Type::u16 : Type::u32);
   const int piece = static_cast<int>(std::min<s64>(bytes, kWidestAccess));
-  return Transfer{carrier, piece / size_of(carrier), static_cast<int>(bytes / piece), size_of(carrier) / size_of(element)};
+  return Transfer{carrier, piece / size_of(carrier), static_cast<int>(bytes / piece),
+                  size_of(carrier) / size_of(element)};
 }
 
 Mod cache_modifier(Cache cache, bool is_load) {
@@ -48,8 +49,10 @@ Mod cache_modifier(Cache cache, bool is_load) {
 }
 
 void check_order(Here here, Order order, bool is_load) {
-  if (order == Order::acq_rel || order == Order::seq_cst || order == (is_load ? Order::release : Order::acquire)) {
-    fail(here, concat(is_load ? "a load can acquire" : "a store can release", ", but has no stronger order; add a `k.fence`"));
+  if (order == Order::acq_rel || order == Order::seq_cst ||
+      order == (is_load ? Order::release : Order::acquire)) {
+    fail(here, concat(is_load ? "a load can acquire" : "a store can release",
+                      ", but has no stronger order; add a `k.fence`"));
   }
 }
 
@@ -69,7 +72,8 @@ struct AccessForm {
     const bool needs_coherence = access.cache == Cache::last_use || access.cache == Cache::uncached;
     modifiers.add_if(is_operator && is_weak, cache_modifier(access.cache, is_load));
     modifiers.add_if(address.is_read_only && is_weak && !needs_coherence, Mod::nc);
-    modifiers.add_if(access.cache >= Cache::evict_first && !is_volatile, cache_modifier(access.cache, is_load));
+    modifiers.add_if(access.cache >= Cache::evict_first && !is_volatile,
+                     cache_modifier(access.cache, is_load));
     const int sm = FunctionBuilder::current().sm();
     if (access.l2 != L2::normal && !is_volatile && sm >= 80) {
       modifiers.add(Mod::L2_cache_hint);
@@ -81,13 +85,15 @@ struct AccessForm {
 
   void add_prefetch(Here here, int bytes, int sm) {
     if (bytes == 0) return;
-    if (bytes != 64 && bytes != 128 && bytes != 256) fail(here, concat("a load prefetches 64, 128 or 256 bytes, not ", bytes));
+    if (bytes != 64 && bytes != 128 && bytes != 256)
+      fail(here, concat("a load prefetches 64, 128 or 256 bytes, not ", bytes));
     modifiers.add(bytes == 64 ? Mod::L2_64B : (bytes == 128 || sm < 80 ? Mod::L2_128B : Mod::L2_256B));
   }
 
   [[nodiscard]] Modifiers with(const Transfer& transfer) const {
     Modifiers all = modifiers;
-    return all.add_if(transfer.lanes > 1, transfer.lanes == 2 ? Mod::v2 : Mod::v4).add(memory_type(transfer.carrier));
+    return all.add_if(transfer.lanes > 1, transfer.lanes == 2 ? Mod::v2 : Mod::v4)
+        .add(memory_type(transfer.carrier));
   }
 
   Modifiers modifiers;
@@ -100,12 +106,15 @@ Raw repeated(Here here, Raw element, const Transfer& transfer) {
   if (!element.is_constant()) return join(here, transfer.carrier, Raws(transfer.per_carrier, element));
   const int width = 8 * size_of(element.type);
   Raw word{.type = transfer.carrier};
-  for (int i = 0; i < transfer.per_carrier; ++i) word.bits = word.bits << width | (element.bits & ((1U << width) - 1));
+  for (int i = 0; i < transfer.per_carrier; ++i)
+    word.bits = word.bits << width | (element.bits & ((1U << width) - 1));
   return word;
 }
 
 // In memory a predicate is a byte, as a `bool` is.
-Raw as_byte(Here here, Raw value) { return value.type == Type::pred ? convert(here, Type::u8, value, {}) : value; }
+Raw as_byte(Here here, Raw value) {
+  return value.type == Type::pred ? convert(here, Type::u8, value, {}) : value;
+}
 
 Raws load_predicates(Here here, Address address, int count, Access access, std::optional<Guard> guard) {
   if (guard) guard->otherwise = as_byte(here, guard->otherwise);
@@ -124,7 +133,8 @@ Raw as_address_type(Here here, Raw index, Type address_type) {
 
 Address advance(Here here, Address address, Raw index, s64 element_size) {
   if (index.is_constant()) {
-    address.offset = static_cast<s64>(static_cast<u64>(address.offset) + index.bits * static_cast<u64>(element_size));
+    address.offset =
+        static_cast<s64>(static_cast<u64>(address.offset) + index.bits * static_cast<u64>(element_size));
     return address;
   }
   const Type type = address.base.type;
@@ -148,7 +158,8 @@ Address advance(Here here, Address address, Raw index, s64 element_size) {
 
 Raw address_value(Here here, Address address) {
   if (address.offset == 0) return address.base;
-  return arithmetic(here, Op::add, address.base, {.bits = static_cast<u64>(address.offset), .type = Type::s64});
+  return arithmetic(here, Op::add, address.base,
+                    {.bits = static_cast<u64>(address.offset), .type = Type::s64});
 }
 
 Address to_generic(Here here, Address address) {
@@ -175,14 +186,16 @@ Address new_variable(Here here, Address initial) {
 
 void assign(Here here, Address variable, Address source) {
   if (variable.is_read_only && !source.is_read_only) {
-    fail(here, "this variable reads through the read-only cache, so it can only be given a `read_only()` pointer");
+    fail(here,
+         "this variable reads through the read-only cache, so it can only be given a `read_only()` pointer");
   }
   assign(here, variable.base, address_value(here, source));
 }
 
 Address load_global_pointer(Here here, Address parameter) {
   const Raw generic = load_plain(here, parameter, Type::u64);
-  return {.base = compute(here, Op::cvta, {Mod::to, Mod::global, Mod::u64}, Type::u64, {generic}), .space = Space::global};
+  return {.base = compute(here, Op::cvta, {Mod::to, Mod::global, Mod::u64}, Type::u64, {generic}),
+          .space = Space::global};
 }
 
 Raws load(Here here, Address address, Type type, int count, Access access, std::optional<Guard> guard) {
@@ -198,7 +211,8 @@ Raws load(Here here, Address address, Type type, int count, Access access, std::
   for (int piece = 0; piece < transfer->pieces; ++piece, address.offset += transfer->piece_bytes()) {
     Raws carriers;
     for (int lane = 0; lane < transfer->lanes; ++lane) {
-      carriers.push_back(guard ? new_variable(here, guard->otherwise) : builder.new_register(transfer->carrier));
+      carriers.push_back(guard ? new_variable(here, guard->otherwise)
+                               : builder.new_register(transfer->carrier));
       carriers.back().kind = Raw::Kind::value;  // nothing writes it after the load
     }
     Instruction ld(here, Op::ld, form.with(*transfer));
@@ -216,7 +230,8 @@ Raws load(Here here, Address address, Type type, int count, Access access, std::
   return values;
 }
 
-void store(Here here, Address address, std::span<const Raw> values, Access access, std::optional<Raw> condition) {
+void store(Here here, Address address, std::span<const Raw> values, Access access,
+           std::optional<Raw> condition) {
   Raws elements;
   for (const Raw& value : values) elements.push_back(as_byte(here, value));
   const std::optional<Transfer> transfer = plan_transfer(here, elements.front().type, std::ssize(elements));
@@ -227,7 +242,9 @@ void store(Here here, Address address, std::span<const Raw> values, Access acces
   for (int piece = 0; piece < transfer->pieces; ++piece, address.offset += transfer->piece_bytes()) {
     Raws carriers;
     for (int lane = 0; lane < transfer->lanes; ++lane, rest = rest.subspan(transfer->per_carrier)) {
-      carriers.push_back(transfer->per_carrier == 1 ? rest.front() : join(here, transfer->carrier, rest.first(transfer->per_carrier)));
+      carriers.push_back(transfer->per_carrier == 1
+                             ? rest.front()
+                             : join(here, transfer->carrier, rest.first(transfer->per_carrier)));
     }
     Instruction st(here, Op::st, form.with(*transfer));
     st.at(address);
@@ -237,15 +254,22 @@ void store(Here here, Address address, std::span<const Raw> values, Access acces
   }
 }
 
-Raw load_plain(Here here, Address address, Type type) { return load(here, address, type, 1, {}, std::nullopt).front(); }
+Raw load_plain(Here here, Address address, Type type) {
+  return load(here, address, type, 1, {}, std::nullopt).front();
+}
 
-void store_plain(Here here, Address address, Raw value) { store(here, address, {&value, 1}, {}, std::nullopt); }
+void store_plain(Here here, Address address, Raw value) {
+  store(here, address, {&value, 1}, {}, std::nullopt);
+}
 
-Raw atomic(Here here, Op op, Mod operation, Address address, std::initializer_list<Raw> values, Atomicity how) {
+Raw atomic(Here here, Op op, Mod operation, Address address, std::initializer_list<Raw> values,
+           Atomicity how) {
   const Order strongest = op == Op::atom ? Order::acq_rel : Order::release;
   if (how.order < Order::relaxed || how.order > strongest || (op == Op::red && how.order == Order::acquire)) {
-    fail(here, op == Op::atom ? "the order of an atomic is relaxed, acquire, release or acq_rel"
-                              : "an atomic with no result is relaxed or releases; use `fetch_add` or its like to acquire");
+    fail(here,
+         op == Op::atom
+             ? "the order of an atomic is relaxed, acquire, release or acq_rel"
+             : "an atomic with no result is relaxed or releases; use `fetch_add` or its like to acquire");
   }
   const Type element = values.begin()->type;
   const bool is_arithmetic = operation >= Mod::add && operation <= Mod::max;
@@ -253,7 +277,8 @@ Raw atomic(Here here, Op op, Mod operation, Address address, std::initializer_li
   if (operation == Mod::add && type == Type::s64) type = Type::u64;
 
   Modifiers modifiers;
-  modifiers.add_if(how.order != Order::relaxed, modifier_for(how.order)).add_if(how.scope != Scope::gpu, modifier_for(how.scope));
+  modifiers.add_if(how.order != Order::relaxed, modifier_for(how.order))
+      .add_if(how.scope != Scope::gpu, modifier_for(how.scope));
   add_space(modifiers, address.space).add(operation);
   modifiers.add_if(is_float(type) && type != Type::f32 && type != Type::f64, Mod::noftz).add(type);
   Instruction instruction(here, op, modifiers);
@@ -262,6 +287,8 @@ Raw atomic(Here here, Op op, Mod operation, Address address, std::initializer_li
   return old;
 }
 
-void prefetch(Here here, Address address) { Instruction(here, Op::prefetch, {Mod::global, Mod::L2}).at(address).emit(); }
+void prefetch(Here here, Address address) {
+  Instruction(here, Op::prefetch, {Mod::global, Mod::L2}).at(address).emit();
+}
 
 }  // namespace ptxkit::detail

@@ -37,7 +37,8 @@ Variable parameter_variable(std::size_t index, const ParameterLayout& layout) {
 void list_items(Ir& ir) {
   for (u32 id = 0; id < ir.variables.size(); ++id) {
     const Variable& variable = ir.variables[id];
-    if (variable.initial_bytes || variable.is_dynamic_shared()) ir.items.push_back({Item::Kind::variable, id});
+    if (variable.initial_bytes || variable.is_dynamic_shared())
+      ir.items.push_back({Item::Kind::variable, id});
   }
   for (u32 id = 1; id < ir.functions.size(); ++id) ir.items.push_back({Item::Kind::prototype, id});
   for (u32 id = 1; id < ir.functions.size(); ++id) {
@@ -110,7 +111,8 @@ u32 ModuleBuilder::add_variable(Here here, Variable variable) {
 
 void ModuleBuilder::check_name(Here here, std::string_view name, std::string_view what) {
   const auto refuse = [&](std::string_view reason) {
-    fail(here, concat("'", absl::CEscape(as_piece(name.substr(0, 80))), "' cannot be the name of ", what, ": ", reason));
+    fail(here, concat("'", absl::CEscape(as_piece(name.substr(0, 80))), "' cannot be the name of ", what,
+                      ": ", reason));
   };
   const auto has_name = [&](const auto& thing) { return thing.name == name; };
   if (!is_identifier(name)) {
@@ -133,8 +135,9 @@ absl::StatusOr<Module> build_module(Here here, std::string_view name, Target tar
                                     std::span<const ParameterLayout> parameters,
                                     absl::FunctionRef<void(KernelBuilder&, std::span<const Address>)> body) {
   if (std::ranges::count(Target::all(), target) == 0) {
-    return absl::InvalidArgumentError(concat("kernels cannot be built for ", target.name(), "; the targets are ",
-                                             Target::all().front().name(), " to ", Target::all().back().name()));
+    return absl::InvalidArgumentError(concat("kernels cannot be built for ", target.name(),
+                                             "; the targets are ", Target::all().front().name(), " to ",
+                                             Target::all().back().name()));
   }
   ModuleBuilder module(target);
   Ir& ir = module.ir();

@@ -5,6 +5,8 @@
 
 namespace ptxkit::detail {
 
+constexpr bool flushes(Rounding rounding) { return rounding.subnormals == Subnormals::flush; }
+
 constexpr Mod float_rounding(Round round) {
   constexpr Mod kMods[] = {Mod::rn, Mod::rz, Mod::rm, Mod::rp};
   return kMods[static_cast<int>(round)];

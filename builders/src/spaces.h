@@ -24,7 +24,8 @@ constexpr Mod modifier_for(Scope scope) {
 }
 
 constexpr Mod modifier_for(Order order) {
-  constexpr Mod kMods[] = {Mod::weak, Mod::volatile_, Mod::relaxed, Mod::acquire, Mod::release, Mod::acq_rel, Mod::sc};
+  constexpr Mod kMods[] = {Mod::weak,    Mod::volatile_, Mod::relaxed, Mod::acquire,
+                           Mod::release, Mod::acq_rel,   Mod::sc};
   return kMods[static_cast<int>(order)];
 }
 

@@ -39,6 +39,7 @@ std::string nearest_forms(Op op, const Modifiers& modifiers) {
   std::vector<std::string> nearest;
   s64 best = -1;
   for (const Form& form : forms_of(op)) {
+    if (form.removed) continue;
     const s64 score =
         std::ranges::count_if(modifiers, [&](Mod mod) { return form.accepts[static_cast<u8>(mod)]; });
     if (score > best) nearest.clear();
@@ -210,16 +211,19 @@ class Verifier {
     }
   }
 
+  void point_at_last_shared_array(const Function& kernel) {
+    for (const Statement& statement : kernel.body) {
+      if (statement.kind != Statement::Kind::variable) continue;
+      const Variable& variable = ir_.variables[statement.index];
+      if (variable.space != Space::shared) continue;
+      position_ = variable.position;
+      source_line_ = variable.source_line;
+    }
+  }
+
   void check_kernel(const Function& kernel) {
     Signature signature = signature_of(ir_, kernel);
     const std::string name = concat("'", kernel.name, "'");
-    const u64 most_shared =
-        ir_.target.features == Target::Features::chip ? kMostStaticSharedOnChip : kMostStaticShared;
-    if (signature.static_shared_bytes > most_shared) {
-      fail(concat(name, " declares ", signature.static_shared_bytes,
-                  " bytes of shared memory, and the limit on ", ir_.target.name(), " is ", most_shared,
-                  "; use dynamic shared memory for more"));
-    }
     const u64 bytes = parameter_bytes(signature);
     if (bytes > kMostParameterBytes) {
       fail(concat("the parameters of ", name, " take ", bytes, " bytes, and the limit is ",
@@ -229,6 +233,14 @@ class Verifier {
               concat(name, ", with over ", kMostParameterBytesBeforePtx81, " bytes of parameters,"));
     }
     check_bounds(kernel.bounds, name);
+    const u64 most_shared =
+        ir_.target.features == Target::Features::chip ? kMostStaticSharedOnChip : kMostStaticShared;
+    if (signature.static_shared_bytes > most_shared) {
+      point_at_last_shared_array(kernel);
+      fail(concat(name, " declares ", signature.static_shared_bytes,
+                  " bytes of shared memory, and the limit on ", ir_.target.name(), " is ", most_shared,
+                  "; use dynamic shared memory for more"));
+    }
     result_.kernels.push_back(std::move(signature));
   }
 

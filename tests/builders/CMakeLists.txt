@@ -11,3 +11,6 @@ ptxkit_add_test(builders
     random_programs_test.cc
     values_test.cc
   LINK ptxkit::builders ptxkit_test_devices)
+
+# g++ notes a change of its ABI in 2011 for the over-aligned struct that one test passes.
+target_compile_options(builders_test PRIVATE -Wno-psabi)

@@ -53,6 +53,15 @@ TEST_CASE("a value ends with the branch, the loop or the jump that may skip it")
   });
 }
 
+TEST_CASE("a while_ whose condition cannot change is refused") {
+  check_error("computed before the loop", [](KernelBuilder& k, Global<u32> p) {
+    Var i = k.var(0U);
+    const Val goes_on = i < 4;
+    at_next_line();
+    k.while_([&] { return goes_on; }, [&] { p[i] = 1, i += 1; });
+  });
+}
+
 TEST_CASE("nothing crosses from one kernel or function to another") {
   std::optional<Val<u32>> value;
   std::optional<Shared<u32>> array;
@@ -164,8 +173,7 @@ TEST_CASE("names must be ones that ptxas takes") {
 }
 
 TEST_CASE("storage and launch bounds have limits") {
-  check_error("declares 49156 bytes of shared memory",
-              [](KernelBuilder& k, Global<u32>) { k.shared<u32>(12289)[0] = 1; });
+  CHECK_ERROR("declares 49156 bytes of shared memory", k.shared<u32>(12289)[0] = 1);
   CHECK_ERROR("length of this array must be from 1", k.shared<u32>(0));
   CHECK_ERROR("length of this array must be from 1 to 131072", k.local<u32>(131073));
   CHECK_ERROR("power of two", k.shared<u32>(1, {.alignment = 12}));

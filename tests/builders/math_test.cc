@@ -109,8 +109,9 @@ TEST_CASE("subnormals are flushed, and results saturated, only on request") {
   PTXKIT_ON_EACH_DEVICE(device);
   const Floats inputs = {1e-40f, 3, -1};
   CHECK(map<f32, f32>(device, inputs, [](Val<f32> x) { return x * 1; }) == inputs);
-  CHECK(map<f32, f32>(device, inputs, [](Val<f32> x) { return mul(x, 1, {.ftz = true}); }) ==
-        Floats{0, 3, -1});
+  CHECK(map<f32, f32>(device, inputs, [](Val<f32> x) {
+          return mul(x, 1, {.subnormals = Subnormals::flush});
+        }) == Floats{0, 3, -1});
   CHECK(map<f32, f32>(device, inputs, [](Val<f32> x) { return cast<f32>(x, {.saturate = true}); }) ==
         Floats{1e-40f, 1, 0});
 }

@@ -27,6 +27,17 @@ TEST_CASE("every state space holds what is stored in it") {
         }));
 }
 
+TEST_CASE("a pointer to arrays is indexed by row and column") {
+  PTXKIT_ON_EACH_SCHEDULE(device);
+  CHECK(run<u32>(device, {.threads = 64}, [](KernelBuilder& k, Global<u32> out) {
+          const Val t = k.thread_id().x;
+          const Shared tile = k.shared<u32[9]>(8);
+          tile[t / 8][t % 8] = t;
+          k.sync_block();
+          out[t] = tile[t % 8][t / 8];
+        }) == table<u32>(64, [](int t) { return t % 8 * 8 + t / 8; }));
+}
+
 TEST_CASE("an index is widened before it is scaled") {
   PTXKIT_ON_EACH_DEVICE(device);
   CHECK(run<s64>(device, {.outputs = 8}, [](KernelBuilder& k, Global<s64> out) {

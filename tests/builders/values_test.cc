@@ -66,7 +66,8 @@ TEMPLATE_TEST_CASE("division by a constant is exact", "", u16, s16, u32, s32, u6
       for (const u64 n : {multiple - 1, multiple, multiple + 1}) numerators.push_back(static_cast<T>(n));
     }
     const int count = static_cast<int>(numerators.size());
-    CHECK(table<T>(2 * count, [&](int i) { return i % 2 == 0 ? numerators[i / 2] / d : numerators[i / 2] % d; }) ==
+    CHECK(table<T>(2 * count,
+                   [&](int i) { return i % 2 == 0 ? numerators[i / 2] / d : numerators[i / 2] % d; }) ==
           run<T>(device, {.threads = count, .outputs = 2 * count}, [&](KernelBuilder& k, Global<T> out) {
             const Val<T> n = k.constant(numerators)[k.thread_id().x];
             out[2 * k.thread_id().x] = n / d;

@@ -22,6 +22,7 @@
 #include <ptxkit/builders/memory.h>
 #include <ptxkit/builders/param.h>
 #include <ptxkit/builders/pointer.h>
+#include <ptxkit/builders/random.h>
 #include <ptxkit/builders/tile.h>
 #include <ptxkit/builders/value.h>
 #include <ptxkit/builders/warp.h>

@@ -5,13 +5,13 @@
 #include <span>
 #include <string_view>
 
+#include <ptxkit/ptxir/signature.h>
 #include <ptxkit/ptxir/status.h>
-#include <ptxkit/ptxir/types.h>
 
 namespace ptxkit::kernels {
 
-// For `n >= 0` and `divisor > 0`.
-[[nodiscard]] constexpr s64 ceil_div(s64 n, s64 divisor) { return n / divisor + (n % divisor != 0 ? 1 : 0); }
+using ptxkit::ceil_div;
+
 [[nodiscard]] constexpr s64 round_up(s64 n, s64 multiple) { return ceil_div(n, multiple) * multiple; }
 
 // More than any machine holds, and far enough from 2^63 that sums and byte counts of such sizes are safe.

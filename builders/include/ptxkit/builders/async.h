@@ -1,4 +1,5 @@
-// Copies that run beside the thread, the barriers that tell when they are done, and other blocks' shared memory.
+// Copies that run beside the thread, the barriers that tell when they are done, and other blocks' shared
+// memory.
 //
 //   copy_async(tile + 4 * t, row + 4 * t, 16);
 //   commit_copies();
@@ -39,7 +40,8 @@ void copy_async(const To& to, const From& from, int bytes, Here here = {}) {
 template <class To, class From>
   requires detail::GlobalToShared<To, From>
 void copy_async(const To& to, const From& from, int bytes, detail::Amount valid_bytes) {
-  detail::copy_async(valid_bytes.here, detail::Core::address(to), detail::Core::address(from), bytes, valid_bytes.raw);
+  detail::copy_async(valid_bytes.here, detail::Core::address(to), detail::Core::address(from), bytes,
+                     valid_bytes.raw);
 }
 
 // Closes a group of the thread's copies.
@@ -80,14 +82,16 @@ class MBarrier {
   template <class To, class From>
     requires detail::GlobalToShared<To, From>
   void copy_bulk(const To& to, const From& from, detail::Amount bytes) const {
-    detail::copy_bulk(bytes.here, detail::Core::address(to), detail::Core::address(from), bytes.raw, address_);
+    detail::copy_bulk(bytes.here, detail::Core::address(to), detail::Core::address(from), bytes.raw,
+                      address_);
   }
 
-  // Stores to the place `to` in block `rank` of the cluster, and counts the bytes at that block's copy of this
-  // barrier. Needs sm_90.
+  // Stores to the place `to` in block `rank` of the cluster, and counts the bytes at that block's copy of
+  // this barrier. Needs sm_90.
   template <class T>
     requires detail::Word<T> || detail::Float<T>
-  void store_async(const Shared<T>& to, detail::Amount rank, std::type_identity_t<detail::Arg<T>> value) const {
+  void store_async(const Shared<T>& to, detail::Amount rank,
+                   std::type_identity_t<detail::Arg<T>> value) const {
     const detail::Address place = detail::in_block(rank.here, detail::Core::address(to), rank.raw);
     detail::store_async(rank.here, place, value.raw, detail::in_block(rank.here, address_, rank.raw));
   }

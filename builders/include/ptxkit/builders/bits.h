@@ -11,14 +11,16 @@
 namespace ptxkit {
 
 // The whole product of two integers of 16 or 32 bits, plus `c` for `mad_wide`.
-template <class A, class B, detail::Integer T = detail::Common<A, B>, class Wide = typename detail::Doubled<T>::type>
+template <class A, class B, detail::Integer T = detail::Common<A, B>,
+          class Wide = typename detail::Doubled<T>::type>
   requires detail::Mixed<A, B>
 Val<Wide> mul_wide(A&& a, B&& b, Here here = {}) {
   using namespace detail;
   return emit<Wide>(here, Op::mul, {Mod::wide, to_mod(kTypeOf<T>)},
                     {read_as<T>(std::forward<A>(a), here), read_as<T>(std::forward<B>(b), here)});
 }
-template <class A, class B, detail::Integer T = detail::Common<A, B>, class Wide = typename detail::Doubled<T>::type>
+template <class A, class B, detail::Integer T = detail::Common<A, B>,
+          class Wide = typename detail::Doubled<T>::type>
   requires detail::Mixed<A, B>
 Val<Wide> mad_wide(A&& a, B&& b, std::type_identity_t<detail::Arg<Wide>> c) {
   using namespace detail;
@@ -30,11 +32,13 @@ Val<Wide> mad_wide(A&& a, B&& b, std::type_identity_t<detail::Arg<Wide>> c) {
 template <class A, class B, detail::Integer T = detail::Common<A, B>>
   requires detail::Mixed<A, B>
 Val<T> mul_hi(A&& a, B&& b, Here here = {}) {
-  return detail::emit_typed<T>(here, detail::Op::mul, {detail::Mod::hi}, std::forward<A>(a), std::forward<B>(b));
+  return detail::emit_typed<T>(here, detail::Op::mul, {detail::Mod::hi}, std::forward<A>(a),
+                               std::forward<B>(b));
 }
 
 // `c` plus the dot product of the four bytes of `a` and of `b`, each signed if its type is.
-template <class A, class B, detail::OneOf<u32, s32> T = detail::Common<A>, detail::OneOf<u32, s32> U = detail::Common<B>,
+template <class A, class B, detail::OneOf<u32, s32> T = detail::Common<A>,
+          detail::OneOf<u32, s32> U = detail::Common<B>,
           class Sum = std::conditional_t<std::is_unsigned_v<T> && std::is_unsigned_v<U>, u32, s32>>
 Val<Sum> dp4a(A&& a, B&& b, std::type_identity_t<detail::Arg<Sum>> c) {
   using namespace detail;
@@ -49,17 +53,19 @@ Raws long_product(Here here, std::span<const Raw> a, std::span<const Raw> b);
 
 }  // namespace detail
 
-// Arithmetic on long numbers, whose limbs lie lowest first, as one carry chain. Sums and differences take limbs
-// of equal count and wrap: add a zero limb to get the carry. A product has the limbs of both factors.
+// Arithmetic on long numbers, whose limbs lie lowest first, as one carry chain. Sums and differences take
+// limbs of equal count and wrap: add a zero limb to get the carry. A product has the limbs of both factors.
 template <Value A, Value B, detail::OneOf<u32, u64> T = ElementOf<A>>
   requires detail::SameType<A, B>
 Tile<Val<T>> add_limbs(const Tile<A>& a, const Tile<B>& b, Here here = {}) {
-  return detail::wrap_all<T>(detail::carry_chain(here, detail::Op::add, detail::raws_of(a), detail::raws_of(b)));
+  return detail::wrap_all<T>(
+      detail::carry_chain(here, detail::Op::add, detail::raws_of(a), detail::raws_of(b)));
 }
 template <Value A, Value B, detail::OneOf<u32, u64> T = ElementOf<A>>
   requires detail::SameType<A, B>
 Tile<Val<T>> sub_limbs(const Tile<A>& a, const Tile<B>& b, Here here = {}) {
-  return detail::wrap_all<T>(detail::carry_chain(here, detail::Op::sub, detail::raws_of(a), detail::raws_of(b)));
+  return detail::wrap_all<T>(
+      detail::carry_chain(here, detail::Op::sub, detail::raws_of(a), detail::raws_of(b)));
 }
 template <Value A, Value B, detail::OneOf<u32, u64> T = ElementOf<A>>
   requires detail::SameType<A, B>
@@ -99,7 +105,8 @@ Val<T> brev(V&& x, Here here = {}) {
 template <Value V, detail::Word T = ElementOf<V>>
 Val<T> bfe(V&& x, detail::Amount position, detail::Amount length) {
   using namespace detail;
-  return emit<T>(length.here, Op::bfe, {to_mod(kTypeOf<T>)}, {Core::read(std::forward<V>(x)), position.raw, length.raw});
+  return emit<T>(length.here, Op::bfe, {to_mod(kTypeOf<T>)},
+                 {Core::read(std::forward<V>(x)), position.raw, length.raw});
 }
 
 // `base`, with the low `length` bits of `field` in place of those from `position` up.
@@ -108,8 +115,8 @@ template <class A, class B, detail::Word T = detail::Common<A, B>>
 Val<T> bfi(A&& field, B&& base, detail::Amount position, detail::Amount length) {
   using namespace detail;
   return emit<T>(length.here, Op::bfi, {to_mod(kBitsOf<T>)},
-                 {read_as<T>(std::forward<A>(field), length.here), read_as<T>(std::forward<B>(base), length.here),
-                  position.raw, length.raw});
+                 {read_as<T>(std::forward<A>(field), length.here),
+                  read_as<T>(std::forward<B>(base), length.here), position.raw, length.raw});
 }
 
 // Four of the eight bytes of `low` (0 to 3) and `high` (4 to 7), one for each low nibble of `selector`.
@@ -130,9 +137,11 @@ Val<u32> lop3(detail::Arg<u32> a, detail::Arg<u32> b, detail::Arg<u32> c, Functi
 // What a funnel shift does with an amount over 32.
 enum class ShiftLimit : u8 { wrap, clamp };
 
-// Shifts the 64 bits `high:low`, and gives their upper word after a left shift, and their lower one after a right.
-// With the same word twice, they rotate it.
-Val<u32> shf_left(detail::Arg<u32> low, detail::Arg<u32> high, detail::Amount bits, ShiftLimit limit = ShiftLimit::wrap);
-Val<u32> shf_right(detail::Arg<u32> low, detail::Arg<u32> high, detail::Amount bits, ShiftLimit limit = ShiftLimit::wrap);
+// Shifts the 64 bits `high:low`, and gives their upper word after a left shift, and their lower one after a
+// right. With the same word twice, they rotate it.
+Val<u32> shf_left(detail::Arg<u32> low, detail::Arg<u32> high, detail::Amount bits,
+                  ShiftLimit limit = ShiftLimit::wrap);
+Val<u32> shf_right(detail::Arg<u32> low, detail::Arg<u32> high, detail::Amount bits,
+                   ShiftLimit limit = ShiftLimit::wrap);
 
 }  // namespace ptxkit

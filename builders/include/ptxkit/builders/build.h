@@ -117,7 +117,8 @@ auto with_type(Type type, F&& function) -> decltype(function.template operator()
   if constexpr (sizeof...(Rest) > 0) {
     return with_type<Rest...>(type, function);
   } else {
-    return absl::InvalidArgumentError(std::string("elements of type ").append(name_of(type)) + " are not supported");
+    return absl::InvalidArgumentError(std::string("elements of type ").append(name_of(type)) +
+                                      " are not supported");
   }
 }
 

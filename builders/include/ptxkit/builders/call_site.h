@@ -1,7 +1,7 @@
 // Where in the user's C++ an instruction comes from, for error messages and line info.
 //
-// An instruction belongs to the line that made it. A helper can hand its instructions to its caller's line, as
-// the library's own do:
+// An instruction belongs to the line that made it. A helper can hand its instructions to its caller's line,
+// as the library's own do:
 //
 //   Val<f32> sigmoid(Val<f32> x, Here here = {}) {
 //     const CallSite site(here);

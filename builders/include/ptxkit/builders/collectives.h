@@ -5,12 +5,13 @@
 //     return select(get<0>(a) >= get<0>(b), a, b);
 //   });
 //
-// They take a value, or a tuple or a tile of values. Every thread of the group makes the call, and every thread
-// gets the result, which is the same on every run. The operator of a scan must be associative, and has the
-// earlier threads on its left; that of a reduction must also be commutative.
+// They take a value, or a tuple or a tile of values. Every thread of the group makes the call, and every
+// thread gets the result, which is the same on every run. The operator of a scan must be associative, and has
+// the earlier threads on its left; that of a reduction must also be commutative.
 //
-// Over a block they need `k.block_size`, in whole warps, and over a cluster `k.cluster_size` too. They declare the
-// shared memory that they use, and are safe to call again, in a loop too. Don't count on them as barriers.
+// Over a block they need `k.block_size`, in whole warps, and over a cluster `k.cluster_size` too. They
+// declare the shared memory that they use, and are safe to call again, in a loop too. Don't count on them as
+// barriers.
 #pragma once
 
 #include <optional>
@@ -22,23 +23,23 @@
 namespace ptxkit {
 
 // Operators for collectives and `Tile::reduce`. They also combine tiles, item by item.
-#define PTXKIT_OPERATOR(Name, expression)                                         \
-  struct Name {                                                                   \
-    template <Value A, Value B>                                                   \
-    auto operator()(const A& a, const B& b, Here here = {}) const {               \
-      const CallSite site(here);                                                  \
-      return expression;                                                          \
-    }                                                                             \
-    template <class A, class B>                                                   \
-    auto operator()(const Tile<A>& a, const Tile<B>& b, Here here = {}) const {   \
-      const CallSite site(here);                                                  \
-      return a.map(b, *this);                                                     \
-    }                                                                             \
+#define PTXKIT_OPERATOR(Name, expression)                                       \
+  struct Name {                                                                 \
+    template <Value A, Value B>                                                 \
+    auto operator()(const A& a, const B& b, Here here = {}) const {             \
+      const CallSite site(here);                                                \
+      return expression;                                                        \
+    }                                                                           \
+    template <class A, class B>                                                 \
+    auto operator()(const Tile<A>& a, const Tile<B>& b, Here here = {}) const { \
+      const CallSite site(here);                                                \
+      return a.map(b, *this);                                                   \
+    }                                                                           \
   };
 PTXKIT_OPERATOR(Sum, a + b)
 PTXKIT_OPERATOR(Min, min(a, b))
 PTXKIT_OPERATOR(Max, max(a, b))
-PTXKIT_OPERATOR(BitAnd, a& b)
+PTXKIT_OPERATOR(BitAnd, (a & b))
 PTXKIT_OPERATOR(BitOr, a | b)
 PTXKIT_OPERATOR(BitXor, a ^ b)
 #undef PTXKIT_OPERATOR
@@ -50,8 +51,8 @@ struct Scan {
   B total;
 };
 
-// Shared memory of the caller's, for a block collective to use instead of its own: 8 bytes for each warp and each
-// value, aligned to 8. No thread may still be using it at the call, and it is free again afterwards.
+// Shared memory of the caller's, for a block collective to use instead of its own: 8 bytes for each warp and
+// each value, aligned to 8. No thread may still be using it at the call, and it is free again afterwards.
 using Scratch = std::optional<Shared<u8>>;
 
 namespace detail {
@@ -77,8 +78,10 @@ Raws warp_reduce(Here here, Raws values, Reducer reducer, const Lanes& lanes);
 Raws block_reduce(Here here, const Raws& values, Reducer reducer, const Scratch& scratch);
 Raws cluster_reduce(Here here, const Raws& values, Reducer reducer);
 Raws warp_inclusive_scan(Here here, Raws values, Combine combine, const Lanes& lanes);
-Scan<Raws> warp_scan(Here here, const Raws& values, const Raws& identity, Combine combine, const Lanes& lanes);
-Scan<Raws> block_scan(Here here, const Raws& values, const Raws& identity, Combine combine, const Scratch& scratch);
+Scan<Raws> warp_scan(Here here, const Raws& values, const Raws& identity, Combine combine,
+                     const Lanes& lanes);
+Scan<Raws> block_scan(Here here, const Raws& values, const Raws& identity, Combine combine,
+                      const Scratch& scratch);
 Raws block_broadcast(Here here, const Raws& values, Raw thread, const Scratch& scratch);
 Raws select(Here here, Raw condition, const Raws& if_true, const Raws& if_false);
 
@@ -98,32 +101,39 @@ template <detail::Bundle A, detail::Bundle B>
   return flat.rebuild(detail::select(condition.here, condition.raw, flat.raws(), other));
 }
 
-// Over each group of `lanes.width` lanes, all of which are in the mask. 32-bit integers use `redux` where they can.
+// Over each group of `lanes.width` lanes, all of which are in the mask. 32-bit integers use `redux` where
+// they can.
 template <detail::Bundle B, detail::Combiner<B> Function>
-[[nodiscard]] detail::Bundled<B> warp_reduce(B&& value, Function combine, const Lanes& lanes = {}, Here here = {}) {
+[[nodiscard]] detail::Bundled<B> warp_reduce(B&& value, Function combine, const Lanes& lanes = {},
+                                             Here here = {}) {
   const detail::Flat flat(here, std::forward<B>(value));
-  return flat.rebuild(detail::warp_reduce(here, flat.raws(), {flat.lower(combine), detail::kReduxOf<Function>}, lanes));
+  return flat.rebuild(
+      detail::warp_reduce(here, flat.raws(), {flat.lower(combine), detail::kReduxOf<Function>}, lanes));
 }
 
 template <detail::Bundle B, detail::Combiner<B> Function>
-[[nodiscard]] detail::Bundled<B> block_reduce(B&& value, Function combine, const Scratch& scratch = {}, Here here = {}) {
+[[nodiscard]] detail::Bundled<B> block_reduce(B&& value, Function combine, const Scratch& scratch = {},
+                                              Here here = {}) {
   const detail::Flat flat(here, std::forward<B>(value));
-  return flat.rebuild(detail::block_reduce(here, flat.raws(), {flat.lower(combine), detail::kReduxOf<Function>}, scratch));
+  return flat.rebuild(
+      detail::block_reduce(here, flat.raws(), {flat.lower(combine), detail::kReduxOf<Function>}, scratch));
 }
 
-// Needs sm_90, unless the cluster is a single block. No `k.arrive_cluster` may be waiting for its `wait_cluster`.
+// Needs sm_90, unless the cluster is a single block. No `k.arrive_cluster` may be waiting for its
+// `wait_cluster`.
 template <detail::Bundle B, detail::Combiner<B> Function>
 [[nodiscard]] detail::Bundled<B> cluster_reduce(B&& value, Function combine, Here here = {}) {
   const detail::Flat flat(here, std::forward<B>(value));
-  return flat.rebuild(detail::cluster_reduce(here, flat.raws(), {flat.lower(combine), detail::kReduxOf<Function>}));
+  return flat.rebuild(
+      detail::cluster_reduce(here, flat.raws(), {flat.lower(combine), detail::kReduxOf<Function>}));
 }
 
-#define PTXKIT_REDUCTION(name, reduce, Operator, Options)                                              \
-  template <detail::Bundle B>                                                                          \
-  [[nodiscard]] detail::Bundled<B> name(B&& value, const Options& options = {}, Here here = {}) {      \
-    return reduce(std::forward<B>(value), Operator{}, options, here);                                  \
-  }
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names
+#define PTXKIT_REDUCTION(name, reduce, Operator, Options)                                         \
+  template <detail::Bundle B>                                                                     \
+  [[nodiscard]] detail::Bundled<B> name(B&& value, const Options& options = {}, Here here = {}) { \
+    return reduce(std::forward<B>(value), Operator{}, options, here);                             \
+  }
 PTXKIT_REDUCTION(warp_sum, warp_reduce, Sum, Lanes)
 PTXKIT_REDUCTION(warp_min, warp_reduce, Min, Lanes)
 PTXKIT_REDUCTION(warp_max, warp_reduce, Max, Lanes)
@@ -135,29 +145,34 @@ PTXKIT_REDUCTION(block_max, block_reduce, Max, Scratch)
 
 // Cheaper than `warp_scan`, and needs no identity.
 template <detail::Bundle B, detail::Combiner<B> Function>
-[[nodiscard]] detail::Bundled<B> warp_inclusive_scan(B&& value, Function combine, const Lanes& lanes = {}, Here here = {}) {
+[[nodiscard]] detail::Bundled<B> warp_inclusive_scan(B&& value, Function combine, const Lanes& lanes = {},
+                                                     Here here = {}) {
   const detail::Flat flat(here, std::forward<B>(value));
   return flat.rebuild(detail::warp_inclusive_scan(here, flat.raws(), flat.lower(combine), lanes));
 }
 
 // `identity` is only handed out, never combined, so a NaN or an infinity stays where it is.
 template <detail::Bundle B, detail::Combiner<B> Function>
-[[nodiscard]] Scan<detail::Bundled<B>> warp_scan(B&& value, const detail::Bundled<B>& identity, Function combine,
-                                                 const Lanes& lanes = {}, Here here = {}) {
+[[nodiscard]] Scan<detail::Bundled<B>> warp_scan(B&& value, const detail::Bundled<B>& identity,
+                                                 Function combine, const Lanes& lanes = {}, Here here = {}) {
   const detail::Flat flat(here, std::forward<B>(value));
-  return rebuild(flat, detail::warp_scan(here, flat.raws(), flat.flatten(identity), flat.lower(combine), lanes));
+  return rebuild(flat,
+                 detail::warp_scan(here, flat.raws(), flat.flatten(identity), flat.lower(combine), lanes));
 }
 
 template <detail::Bundle B, detail::Combiner<B> Function>
-[[nodiscard]] Scan<detail::Bundled<B>> block_scan(B&& value, const detail::Bundled<B>& identity, Function combine,
-                                                  const Scratch& scratch = {}, Here here = {}) {
+[[nodiscard]] Scan<detail::Bundled<B>> block_scan(B&& value, const detail::Bundled<B>& identity,
+                                                  Function combine, const Scratch& scratch = {},
+                                                  Here here = {}) {
   const detail::Flat flat(here, std::forward<B>(value));
-  return rebuild(flat, detail::block_scan(here, flat.raws(), flat.flatten(identity), flat.lower(combine), scratch));
+  return rebuild(flat,
+                 detail::block_scan(here, flat.raws(), flat.flatten(identity), flat.lower(combine), scratch));
 }
 
 // The value of the thread whose `k.thread_rank()` is `thread`. Within a warp, `shuffle` does this.
 template <detail::Bundle B>
-[[nodiscard]] detail::Bundled<B> block_broadcast(B&& value, detail::Amount thread, const Scratch& scratch = {}) {
+[[nodiscard]] detail::Bundled<B> block_broadcast(B&& value, detail::Amount thread,
+                                                 const Scratch& scratch = {}) {
   const detail::Flat flat(thread.here, std::forward<B>(value));
   return flat.rebuild(detail::block_broadcast(thread.here, flat.raws(), thread.raw, scratch));
 }

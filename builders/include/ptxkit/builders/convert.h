@@ -14,11 +14,15 @@ namespace ptxkit {
 
 enum class Round : u8 { nearest, zero, down, up };
 
+// Whether subnormal inputs and results become zeros: PTX's `.ftz`. The approximate instructions are faster if
+// they do.
+enum class Subnormals : u8 { keep, flush };
+
 // How an instruction rounds. A member that makes no sense for an instruction or a type is an error.
 struct Rounding {
   std::optional<Round> round;  // by default to nearest even, but toward zero from a float to an integer
-  bool ftz = false;            // subnormal inputs and results become zeros
-  bool saturate = false;       // clamps a float to [0, 1], with NaN to 0, and an integer to its range
+  Subnormals subnormals = Subnormals::keep;
+  bool saturate = false;  // clamps a float to [0, 1], with NaN to 0, and an integer to its range
 };
 
 namespace detail {
@@ -30,20 +34,20 @@ template <class T>
 concept Convertible = AnyInteger<T> || Float<T> || OneOf<T, f16, bf16>;
 
 template <class From, class To>
-concept ConvertsTo = (Convertible<To> && (Convertible<From> || OneOf<From, bool>)) ||
-                     (OneOf<From, f32> && OneOf<To, tf32>) || (OneOf<From, tf32> && OneOf<To, f32>) ||
-                     (OneOf<From, f16x2> && OneOf<To, e4m3x2, e5m2x2>) ||
-                     (OneOf<From, e4m3x2, e5m2x2> && OneOf<To, f16x2>);
+concept ConvertsTo =
+    (Convertible<To> && (Convertible<From> || OneOf<From, bool>)) || (OneOf<From, f32> && OneOf<To, tf32>) ||
+    (OneOf<From, tf32> && OneOf<To, f32>) || (OneOf<From, f16x2> && OneOf<To, e4m3x2, e5m2x2>) ||
+    (OneOf<From, e4m3x2, e5m2x2> && OneOf<To, f16x2>);
 
 // `Whole` is two of `Part`.
 template <class Part>
 struct Doubled {};
 template <class Whole>
 struct Halved {};
-#define PTXKIT_PAIR(Part, Whole)                        \
-  template <>                                           \
-  struct Doubled<Part> : std::type_identity<Whole> {};  \
-  template <>                                           \
+#define PTXKIT_PAIR(Part, Whole)                       \
+  template <>                                          \
+  struct Doubled<Part> : std::type_identity<Whole> {}; \
+  template <>                                          \
   struct Halved<Whole> : std::type_identity<Part> {};
 PTXKIT_PAIR(u16, u32)
 PTXKIT_PAIR(u32, u64)
@@ -61,7 +65,8 @@ PTXKIT_PAIR(bf16, bf16x2)
 template <Scalar To, Value V>
   requires detail::ConvertsTo<ElementOf<V>, To>
 Val<To> cast(V&& value, Rounding rounding = {}, Here here = {}) {
-  return detail::wrap<To>(detail::convert(here, kTypeOf<To>, detail::Core::read(std::forward<V>(value)), rounding));
+  return detail::wrap<To>(
+      detail::convert(here, kTypeOf<To>, detail::Core::read(std::forward<V>(value)), rounding));
 }
 
 // Rounds two floats to nearest, into one packed value.

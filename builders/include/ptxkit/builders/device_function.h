@@ -1,5 +1,5 @@
-// Functions that are called on the device. An ordinary C++ helper is inlined, which is usually better; these are
-// for recursion, and for large code that is used in many places.
+// Functions that are called on the device. An ordinary C++ helper is inlined, which is usually better; these
+// are for recursion, and for large code that is used in many places.
 //
 //   const DeviceFunction<Val<u32>(Val<u32>)> gcd_with_12("gcd_with_12");
 //   gcd_with_12.define([&](Val<u32> n) { ... return result; });
@@ -15,8 +15,10 @@
 namespace ptxkit {
 namespace detail {
 
-Raw declare_function(Here here, std::string_view name, std::optional<Type> result, std::initializer_list<Type> parameters);
-void define_function(Here here, Raw function, absl::FunctionRef<std::optional<Raw>(std::span<const Raw>)> body);
+Raw declare_function(Here here, std::string_view name, std::optional<Type> result,
+                     std::initializer_list<Type> parameters);
+void define_function(Here here, Raw function,
+                     absl::FunctionRef<std::optional<Raw>(std::span<const Raw>)> body);
 Raw call_function(Here here, Raw function, std::initializer_list<Raw> arguments);
 
 // Arguments and results travel as one number each.
@@ -51,7 +53,8 @@ template <class Result, class... Params>
 class DeviceFunction<Result(Params...)> {
  public:
   explicit DeviceFunction(std::string_view name, Here here = {})
-      : id_(detail::declare_function(here, name, detail::Transport<Result>::kType, {detail::Transport<Params>::kType...})) {}
+      : id_(detail::declare_function(here, name, detail::Transport<Result>::kType,
+                                     {detail::Transport<Params>::kType...})) {}
 
   // `body` uses its parameters, and no value of the kernel. If it has a result, it cannot `k.return_`.
   template <class Body>

@@ -36,7 +36,7 @@ struct LoopOptions {
 };
 
 struct Storage {
-  int alignment = 16;  // in bytes; a power of two
+  int alignment = 16;     // in bytes; a power of two
   std::string_view name;  // shows in the PTX and in findings
 };
 
@@ -119,10 +119,12 @@ class KernelBuilder {
 
   // Storage
 
-  // A variable of the type of `initial`: a constant, a value, a pointer or a tile. `k.var<u64>(0)` names the type.
+  // A variable of the type of `initial`: a constant, a value, a pointer or a tile. `k.var<u64>(0)` names the
+  // type.
   template <class T = void, class Initial>
   auto var(Initial&& initial, Here here = {}) {
-    return std::conditional_t<std::is_void_v<T>, detail::VariableFor<Initial>, Var<T>>(std::forward<Initial>(initial), here);
+    return std::conditional_t<std::is_void_v<T>, detail::VariableFor<Initial>, Var<T>>(
+        std::forward<Initial>(initial), here);
   }
 
   // A tile of `count` variables.
@@ -167,10 +169,11 @@ class KernelBuilder {
   // wraps around. Between two constants it is a `u32`.
   template <class Begin, class End, class Body, detail::Integer T = detail::LoopIndex<Begin, End>>
     requires detail::OperandOf<Begin, T> && detail::OperandOf<End, T> && detail::Body<Body, Val<T>>
-  void for_(Begin&& begin, End&& end, std::type_identity_t<LoopOptions<T>> options, Body&& body, Here here = {}) {
+  void for_(Begin&& begin, End&& end, std::type_identity_t<LoopOptions<T>> options, Body&& body,
+            Here here = {}) {
     using namespace detail;
-    const LoopRange range{read_as<T>(std::forward<Begin>(begin), here), read_as<T>(std::forward<End>(end), here),
-                          options.step.size, options.step.is_down};
+    const LoopRange range{read_as<T>(std::forward<Begin>(begin), here),
+                          read_as<T>(std::forward<End>(end), here), options.step.size, options.step.is_down};
     emit_for(here, range, options.unroll, [&](Raw index) { body(wrap<T>(index)); });
   }
   template <class Begin, class End, class Body, detail::Integer T = detail::LoopIndex<Begin, End>>
@@ -183,11 +186,9 @@ class KernelBuilder {
   template <std::invocable Condition, detail::Body Body>
     requires detail::ValueOf<std::invoke_result_t<Condition>, bool>
   void while_(Condition&& condition, Body&& body, Here here = {}) {
-    detail::emit_loop(here, [&] {
-      detail::emit_jump(here, detail::Jump::break_, detail::Core::read(condition()), /*unless=*/true);
-      body();
-    });
+    detail::emit_while(here, [&] { return detail::Core::read(condition()); }, body);
   }
+  void while_(Value auto&&, auto&&) = delete;  // the condition is a function: `[&] { return i < n; }`
 
   // Repeats until a `break_` or a `return_`.
   template <detail::Body Body>
@@ -210,7 +211,7 @@ class KernelBuilder {
 
   // Barriers and fences. A barrier also orders the memory accesses of the threads that meet at it.
 
-  void sync_warp(detail::Arg<u32> lanes = ~0U, Here here = {});
+  void sync_warp(detail::Arg<u32> mask = ~0U, Here here = {});
   void sync_block(Here here = {});
   void sync_cluster(Here here = {});
 
@@ -234,11 +235,12 @@ class KernelBuilder {
 
   // Debugging
 
-  // As in C, with the conversions checked against the values: `%d`, `%u` and `%x` up to 32 bits, `%lld` and so on
-  // for 64, `%f`, `%e` and `%g` for all floats, and `%p` for pointers.
+  // As in C, with the conversions checked against the values: `%d`, `%u` and `%x` up to 32 bits, `%lld` and
+  // so on for 64, `%f`, `%e` and `%g` for all floats, and `%p` for pointers.
   template <detail::Printable... Values>
   void printf(detail::TextHere format, Values&&... values) {
-    detail::emit_printf(format.here, format.text, {detail::printed(format.here, std::forward<Values>(values))...});
+    detail::emit_printf(format.here, format.text,
+                        {detail::printed(format.here, std::forward<Values>(values))...});
   }
 
   // Stops the kernel, with the message and this C++ line, unless `condition` holds.
@@ -246,14 +248,16 @@ class KernelBuilder {
   void trap(Here here = {});
   void comment(std::string_view text);
 
-  // An instruction that the DSL has no name for. A `Result` other than void is its first operand. Among the others, a
-  // `Var` may be written, a tile stands in braces, and a pointer in brackets. It is verified if the table has it.
+  // An instruction that the DSL has no name for. A `Result` other than void is its first operand. Among the
+  // others, a `Var` may be written, a tile stands in braces, and a pointer in brackets. It is verified if the
+  // table has it.
   //
   //   const Val d = k.instruction<u32>("sad.u32", a, b, 0);
   template <class Result = void, detail::InstructionOperand... Operands>
   auto instruction(detail::TextHere opcode, Operands&&... operands) {
     using namespace detail;
-    const std::initializer_list<AnyOperand> list = {any_operand(opcode.here, std::forward<Operands>(operands))...};
+    const std::initializer_list<AnyOperand> list = {
+        any_operand(opcode.here, std::forward<Operands>(operands))...};
     if constexpr (std::is_void_v<Result>) {
       emit_named(opcode.here, opcode.text, std::nullopt, list);
     } else {
@@ -262,9 +266,11 @@ class KernelBuilder {
   }
 
  private:
-  detail::Address declare(Here here, detail::Space space, s64 count, s64 size, int alignment, Storage storage);
+  detail::Address declare(Here here, detail::Space space, s64 count, s64 size, int alignment,
+                          Storage storage);
   detail::Address declare_dynamic_shared(Here here, int alignment, Storage storage);
-  detail::Address declare_constant(Here here, std::span<const std::byte> bytes, int alignment, Storage storage);
+  detail::Address declare_constant(Here here, std::span<const std::byte> bytes, int alignment,
+                                   Storage storage);
 
   Target target_;
 };

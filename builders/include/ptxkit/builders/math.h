@@ -1,5 +1,5 @@
-// Arithmetic beyond the operators. A function is correctly rounded unless its name says `approx` or its comment
-// gives a bound.
+// Arithmetic beyond the operators. A function is correctly rounded unless its name says `approx` or its
+// comment gives a bound.
 //
 //   y[i] = fma(a, x[i], y[i]);
 //   const Val upper = add(a, b, {.round = Round::up});
@@ -9,9 +9,6 @@
 #include <ptxkit/builders/convert.h>
 
 namespace ptxkit {
-
-// Whether subnormal inputs and results become zeros. The approximate instructions are faster if they do.
-enum class Subnormals : u8 { keep, flush };
 
 namespace detail {
 
@@ -26,7 +23,8 @@ Val<T> emit_rounded(Here here, Op op, Rounding rounding, Operands&&... operands)
 
 template <class T, class... Operands>
 Val<T> emit_typed(Here here, Op op, Modifiers modifiers, Operands&&... operands) {
-  return emit<T>(here, op, modifiers.add(kTypeOf<T>), {read_as<T>(std::forward<Operands>(operands), here)...});
+  return emit<T>(here, op, modifiers.add(kTypeOf<T>),
+                 {read_as<T>(std::forward<Operands>(operands), here)...});
 }
 
 // Operands of one type, of which at least one is a value, so that host numbers keep their own functions.
@@ -39,11 +37,12 @@ concept Fractional = Float<T> || Half<T>;
 }  // namespace detail
 
 // The operators, with a choice of rounding. For `s32`, `add` and `sub` can saturate.
-#define PTXKIT_ROUNDED_OPERATOR(name, condition)                                                   \
-  template <class A, class B, class T = detail::Common<A, B>>                                      \
-    requires detail::Mixed<A, B> && (condition)                                                    \
-  Val<T> name(A&& a, B&& b, Rounding rounding, Here here = {}) {                                   \
-    return detail::emit_rounded<T>(here, detail::Op::name, rounding, std::forward<A>(a), std::forward<B>(b)); \
+#define PTXKIT_ROUNDED_OPERATOR(name, condition)                                         \
+  template <class A, class B, class T = detail::Common<A, B>>                            \
+    requires detail::Mixed<A, B> && (condition)                                          \
+  Val<T> name(A&& a, B&& b, Rounding rounding, Here here = {}) {                         \
+    return detail::emit_rounded<T>(here, detail::Op::name, rounding, std::forward<A>(a), \
+                                   std::forward<B>(b));                                  \
   }
 PTXKIT_ROUNDED_OPERATOR(add, (detail::Fractional<T> || std::same_as<T, s32>))
 PTXKIT_ROUNDED_OPERATOR(sub, (detail::Fractional<T> || std::same_as<T, s32>))
@@ -88,7 +87,8 @@ Val<f32> max_or_nan(detail::Arg<f32> a, detail::Arg<f32> b);
 
 template <Value V, detail::Number T = ElementOf<V>>
 Val<T> clamp(V&& x, detail::Arg<ElementOf<V>> low, detail::Arg<ElementOf<V>> high) {
-  return min(max(std::forward<V>(x), detail::wrap<T>(low.raw), low.here), detail::wrap<T>(high.raw), low.here);
+  return min(max(std::forward<V>(x), detail::wrap<T>(low.raw), low.here), detail::wrap<T>(high.raw),
+             low.here);
 }
 
 template <Value V, detail::Number T = ElementOf<V>>
@@ -101,7 +101,8 @@ Val<T> abs(V&& x, Here here = {}) {
 template <class A, class B, detail::Float T = detail::Common<A, B>>
   requires detail::Mixed<A, B>
 Val<T> copysign(A&& magnitude, B&& sign, Here here = {}) {
-  return detail::emit_typed<T>(here, detail::Op::copysign, {}, std::forward<B>(sign), std::forward<A>(magnitude));
+  return detail::emit_typed<T>(here, detail::Op::copysign, {}, std::forward<B>(sign),
+                               std::forward<A>(magnitude));
 }
 
 // The whole number next to `x`, in the same type: `Round::down` is `floor`.
@@ -111,12 +112,11 @@ Val<T> round_to_whole(V&& x, Round round = Round::nearest, Here here = {}) {
   return detail::wrap<T>(detail::round_to_whole(here, round, detail::Core::read(std::forward<V>(x))));
 }
 
-#define PTXKIT_FLOAT_TEST(name, property)                                                       \
-  template <Value V, detail::Float T = ElementOf<V>>                                            \
-  Val<bool> name(V&& x, Here here = {}) {                                                       \
-    return detail::emit<bool>(here, detail::Op::testp,                                          \
-                              {detail::Mod::property, detail::to_mod(kTypeOf<T>)},              \
-                              {detail::Core::read(std::forward<V>(x))});                        \
+#define PTXKIT_FLOAT_TEST(name, property)                                                                   \
+  template <Value V, detail::Float T = ElementOf<V>>                                                        \
+  Val<bool> name(V&& x, Here here = {}) {                                                                   \
+    return detail::emit<bool>(here, detail::Op::testp, {detail::Mod::property, detail::to_mod(kTypeOf<T>)}, \
+                              {detail::Core::read(std::forward<V>(x))});                                    \
   }
 PTXKIT_FLOAT_TEST(is_nan, notanumber)
 PTXKIT_FLOAT_TEST(is_infinite, infinite)
@@ -132,12 +132,12 @@ Val<f32> log(detail::Arg<f32> x);
 Val<f32> exp_approx(detail::Arg<f32> x, Subnormals subnormals = Subnormals::keep);
 Val<f32> log_approx(detail::Arg<f32> x, Subnormals subnormals = Subnormals::keep);
 
-// The hardware's approximations, each within about 2^-22 of the result. For `log2_approx` near 1, and for sine and
-// cosine, the bound is absolute: about 2^-22, and 2^-20 within a turn of 0. `div_approx` gives 0 for a divisor
-// beyond 2^126, and `tanh_approx` is within 2^-11.
-#define PTXKIT_APPROXIMATION(name, op)                                                           \
-  inline Val<f32> name(detail::Arg<f32> x, Subnormals subnormals = Subnormals::keep) {           \
-    return detail::wrap<f32>(detail::approximate(x.here, detail::Op::op, subnormals, {x.raw}));  \
+// The hardware's approximations, each within about 2^-22 of the result. For `log2_approx` near 1, and for
+// sine and cosine, the bound is absolute: about 2^-22, and 2^-20 within a turn of 0. `div_approx` gives 0 for
+// a divisor beyond 2^126, and `tanh_approx` is within 2^-11.
+#define PTXKIT_APPROXIMATION(name, op)                                                          \
+  inline Val<f32> name(detail::Arg<f32> x, Subnormals subnormals = Subnormals::keep) {          \
+    return detail::wrap<f32>(detail::approximate(x.here, detail::Op::op, subnormals, {x.raw})); \
   }
 PTXKIT_APPROXIMATION(exp2_approx, ex2)
 PTXKIT_APPROXIMATION(log2_approx, lg2)
@@ -162,7 +162,8 @@ Val<T> tanh_approx(V&& x, Here here = {}) {
 template <Value V, detail::Half T = ElementOf<V>>
 Val<T> exp2_approx(V&& x, Here here = {}) {
   const Subnormals subnormals = detail::OneOf<T, bf16, bf16x2> ? Subnormals::flush : Subnormals::keep;
-  return detail::wrap<T>(detail::approximate(here, detail::Op::ex2, subnormals, {detail::Core::read(std::forward<V>(x))}));
+  return detail::wrap<T>(
+      detail::approximate(here, detail::Op::ex2, subnormals, {detail::Core::read(std::forward<V>(x))}));
 }
 
 // First guesses for Newton's method, good to about 20 bits. `rcp_approx` flushes subnormals.

@@ -56,8 +56,10 @@ struct Guard {
 };
 
 Raws load(Here here, Address address, Type type, int count, Access access, std::optional<Guard> guard);
-void store(Here here, Address address, std::span<const Raw> values, Access access, std::optional<Raw> condition);
-Raw atomic(Here here, Op op, Mod operation, Address address, std::initializer_list<Raw> values, Atomicity how);
+void store(Here here, Address address, std::span<const Raw> values, Access access,
+           std::optional<Raw> condition);
+Raw atomic(Here here, Op op, Mod operation, Address address, std::initializer_list<Raw> values,
+           Atomicity how);
 void prefetch(Here here, Address address);
 
 template <class P>
@@ -89,28 +91,33 @@ struct Update {
 
 template <Pointer P, Scalar T = ElementOf<P>>
 Val<T> load(const P& p, Access access = {}, Here here = {}) {
-  return detail::wrap<T>(detail::load(here, detail::Core::address(p), kTypeOf<T>, 1, access, std::nullopt)[0]);
+  return detail::wrap<T>(
+      detail::load(here, detail::Core::address(p), kTypeOf<T>, 1, access, std::nullopt)[0]);
 }
 
 // Touches memory only where `condition` holds, and gives `otherwise` elsewhere.
 template <Pointer P, Scalar T = ElementOf<P>>
-Val<T> load_if(detail::Arg<bool> condition, const P& p, detail::Arg<ElementOf<P>> otherwise, Access access = {}) {
+Val<T> load_if(detail::Arg<bool> condition, const P& p, detail::Arg<ElementOf<P>> otherwise,
+               Access access = {}) {
   const detail::Guard guard{condition.raw, otherwise.raw};
-  return detail::wrap<T>(detail::load(condition.here, detail::Core::address(p), kTypeOf<T>, 1, access, guard)[0]);
+  return detail::wrap<T>(
+      detail::load(condition.here, detail::Core::address(p), kTypeOf<T>, 1, access, guard)[0]);
 }
 
-// `count` consecutive elements. Together they are 2, 4 or 8 bytes, which `p` must be aligned to, or a multiple of
-// 16, and `p` is aligned to 16.
+// `count` consecutive elements. Together they are 2, 4 or 8 bytes, which `p` must be aligned to, or a
+// multiple of 16, and `p` is aligned to 16.
 template <Pointer P, Scalar T = ElementOf<P>>
 Tile<Val<T>> load_vector(const P& p, int count, Access access = {}, Here here = {}) {
-  return detail::wrap_all<T>(detail::load(here, detail::Core::address(p), kTypeOf<T>, count, access, std::nullopt));
+  return detail::wrap_all<T>(
+      detail::load(here, detail::Core::address(p), kTypeOf<T>, count, access, std::nullopt));
 }
 
 template <Pointer P, Scalar T = ElementOf<P>>
-Tile<Val<T>> load_vector_if(detail::Arg<bool> condition, const P& p, int count, detail::Arg<ElementOf<P>> otherwise,
-                            Access access = {}) {
+Tile<Val<T>> load_vector_if(detail::Arg<bool> condition, const P& p, int count,
+                            detail::Arg<ElementOf<P>> otherwise, Access access = {}) {
   const detail::Guard guard{condition.raw, otherwise.raw};
-  return detail::wrap_all<T>(detail::load(condition.here, detail::Core::address(p), kTypeOf<T>, count, access, guard));
+  return detail::wrap_all<T>(
+      detail::load(condition.here, detail::Core::address(p), kTypeOf<T>, count, access, guard));
 }
 
 template <detail::Writable P>
@@ -140,8 +147,8 @@ void prefetch(const detail::PointerOperations<Global, T>& p, Here here = {}) {
   detail::prefetch(here, detail::Core::address(p));
 }
 
-// `fetch_add(p, value, {.order, .scope})` and the like update `p[0]` atomically, and give what it held. They take
-// integers of 32 and 64 bits; `fetch_add` also takes floats and halves, and `exchange` floats.
+// `fetch_add(p, value, {.order, .scope})` and the like update `p[0]` atomically, and give what it held. They
+// take integers of 32 and 64 bits; `fetch_add` also takes floats and halves, and `exchange` floats.
 inline constexpr detail::Fetch<detail::Mod::add> fetch_add;
 inline constexpr detail::Fetch<detail::Mod::min> fetch_min;
 inline constexpr detail::Fetch<detail::Mod::max> fetch_max;
@@ -167,7 +174,8 @@ template <detail::AtomicPointer P, detail::Integer T = ElementOf<P>>
 Val<T> compare_exchange(const P& p, detail::Arg<ElementOf<P>> expected, detail::Arg<ElementOf<P>> desired,
                         Atomicity how = {}) {
   using namespace detail;
-  return wrap<T>(atomic(desired.here, Op::atom, Mod::cas, Core::address(p), {expected.raw, desired.raw}, how));
+  return wrap<T>(
+      atomic(desired.here, Op::atom, Mod::cas, Core::address(p), {expected.raw, desired.raw}, how));
 }
 
 }  // namespace ptxkit

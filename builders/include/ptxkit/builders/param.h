@@ -1,4 +1,5 @@
-// A struct as a kernel parameter. The host passes the struct itself, and the kernel loads the members it reads.
+// A struct as a kernel parameter. The host passes the struct itself, and the kernel loads the members it
+// reads.
 //
 //   struct Args {
 //     DevicePtr<const f32> x;
@@ -50,7 +51,8 @@ struct Passed<DevicePtr<T>> {
 }  // namespace detail
 
 // `T` is trivially copyable. Its scalars are read as `Val`s and its `DevicePtr`s as `Global`s; a struct or an
-// array within it is a `Param` in turn. A struct of aligned bytes serves for opaque data, such as a tensor map.
+// array within it is a `Param` in turn. A struct of aligned bytes serves for opaque data, such as a tensor
+// map.
 template <class T>
 class [[nodiscard]] Param {
   static_assert(std::is_trivially_copyable_v<T>, "a kernel parameter is copied byte by byte");
@@ -72,7 +74,9 @@ class [[nodiscard]] Param {
   }
 
   // Its address, for instructions that read it in place.
-  Generic<const T> generic(Here here = {}) const { return {detail::Wrap{}, detail::to_generic(here, address_)}; }
+  Generic<const T> generic(Here here = {}) const {
+    return {detail::Wrap{}, detail::to_generic(here, address_)};
+  }
 
  private:
   detail::Address address_;

@@ -6,8 +6,8 @@
 //   Var cursor = k.var(row);
 //   cursor += 32;
 //
-// An index is any integer, value or constant, and is widened to 64 bits before it is scaled. Constant ones cost
-// nothing: `(row + t)[32]` is cheaper than `row[t + 32]`.
+// An index is any integer, value or constant, and is widened to 64 bits before it is scaled. Constant ones
+// cost nothing: `(row + t)[32]` is cheaper than `row[t + 32]`.
 #pragma once
 
 #include <ptxkit/builders/value.h>
@@ -59,23 +59,23 @@ class [[nodiscard]] Reference : public Operators<std::remove_const_t<T>> {
   Reference(const Reference&) = delete;
 
   void operator=(Arg<Plain> value) &&
-    requires(!std::is_const_v<T>)
-  {
-    store_plain(here_, address_, value.raw);
-  }
-  // Takes the place of the implicit assignment, which would emit nothing, and leaves `p[i] = q[j]` to the one above.
-  void operator=(const Reference&) & = delete;
+      requires(!std::is_const_v<T>) { store_plain(here_, address_, value.raw); }
+      // Takes the place of the implicit assignment, which would emit nothing, and leaves `p[i] = q[j]` to the
+      // one above.
+      void operator=(const Reference&) & = delete;
+  void operator=(NamedElement auto&&) && =
+      delete;  // `p[i]` is only a temporary: write `Val v = p[i]`, not `auto`
 
  private:
   friend Core;
   Raw read() && { return load_plain(here_, address_, kTypeOf<Plain>); }
   void update(Here here, Op op, Raw operand) &&
-    requires(!std::is_const_v<T>)
-  {
-    store_plain(here_, address_, arithmetic(here, op, load_plain(here_, address_, kTypeOf<Plain>), operand));
-  }
+      requires(!std::is_const_v<T>) {
+        store_plain(here_, address_,
+                    arithmetic(here, op, load_plain(here_, address_, kTypeOf<Plain>), operand));
+      }
 
-  Address address_;
+      Address address_;
   Here here_;
 };
 
@@ -93,6 +93,15 @@ class PointerOperations {
   {
     return Reference<T>(advance(i.here, address_, i.raw, sizeof(T)), i.here);
   }
+
+  // A row, where the elements are arrays: `k.shared<f32[33]>(32)` gives a tile for `tile[y][x]`.
+  auto operator[](Index i) const
+    requires std::is_array_v<T>
+  {
+    return moved(i, kSize).template as<std::remove_extent_t<T>>(i.here);
+  }
+
+  void operator*() const = delete;  // write `p[0]`
 
   [[nodiscard]] friend Kind<T> operator+(const PointerOperations& p, Index i) { return p.moved(i, kSize); }
   [[nodiscard]] friend Kind<T> operator-(const PointerOperations& p, Index i) { return p.moved(i, -kSize); }
@@ -173,15 +182,15 @@ class PointerIn : public PointerOperations<Kind, T> {
 
 }  // namespace detail
 
-#define PTXKIT_POINTER(Name, space)                                            \
-  template <class T>                                                           \
-  class [[nodiscard]] Name : public detail::PointerIn<Name, T, detail::Space::space> { \
-   public:                                                                     \
-    using detail::PointerIn<Name, T, detail::Space::space>::PointerIn;         \
-  };                                                                           \
-  template <class T>                                                           \
-  Name(const Var<Name<T>>&) -> Name<T>;
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names
+#define PTXKIT_POINTER(Name, space)                                                    \
+  template <class T>                                                                   \
+  class [[nodiscard]] Name : public detail::PointerIn<Name, T, detail::Space::space> { \
+   public:                                                                             \
+    using detail::PointerIn<Name, T, detail::Space::space>::PointerIn;                 \
+  };                                                                                   \
+  template <class T>                                                                   \
+  Name(const Var<Name<T>>&) -> Name<T>;
 PTXKIT_POINTER(Global, global)                 // a `Buffer`: the only kind that a kernel takes as a parameter
 PTXKIT_POINTER(Shared, shared)                 // `k.shared`: one copy for each block
 PTXKIT_POINTER(ClusterShared, shared_cluster)  // `in_block`: shared memory of any block in the cluster
@@ -225,7 +234,8 @@ class [[nodiscard]] Var<Kind<T>> : public detail::PointerOperations<Kind, T> {
 
  public:
   template <std::convertible_to<Kind<T>> Source>
-  Var(const Source& initial, Here here = {}) : Base(detail::new_variable(here, detail::Core::address(initial))) {}
+  Var(const Source& initial, Here here = {})
+      : Base(detail::new_variable(here, detail::Core::address(initial))) {}
   Var(const Var& other, Here here = {}) : Base(detail::new_variable(here, other.address())) {}
 
   Var& operator=(detail::PointerArg<Kind<T>> source) & {

@@ -1,5 +1,5 @@
-// Arrays of registers. Their size is fixed while building, and they are indexed by host integers, so a tile never
-// lands in local memory.
+// Arrays of registers. Their size is fixed while building, and they are indexed by host integers, so a tile
+// never lands in local memory.
 //
 //   const Tile x = load_vector(row + 4 * lane, 4);                  // Tile<Val<f32>>
 //   const Val top = x.reduce(Max{});
@@ -48,8 +48,8 @@ struct TileIndex {
 
 }  // namespace detail
 
-// 1 to 65,536 items: values, variables, pointers, tuples of values, or tiles. It behaves as its items do: a tile
-// of `Val` is immutable, and a tile of `Var` is assigned and copied register by register.
+// 1 to 65,536 items: values, variables, pointers, tuples of values, or tiles. It behaves as its items do: a
+// tile of `Val` is immutable, and a tile of `Var` is assigned and copied register by register.
 template <class Item>
 class [[nodiscard]] Tile {
  public:
@@ -127,7 +127,8 @@ class [[nodiscard]] Tile {
 
   // The `count` items from `first` on.
   auto slice(int first, int count, Here here = {}) const {
-    return Tile<detail::Held<const Item&>>({count, here}, [&](int i) -> const Item& { return (*this)[{first + i, here}]; });
+    return Tile<detail::Held<const Item&>>({count, here},
+                                           [&](int i) -> const Item& { return (*this)[{first + i, here}]; });
   }
 
  private:
@@ -167,7 +168,8 @@ template <class Item>
 Tile<detail::Held<const Item&>> flatten(const Tile<Tile<Item>>& tiles, Here here = {}) {
   int width = tiles[0].size();
   for (const Tile<Item>& tile : tiles) width = detail::common_tile_size(here, width, tile.size());
-  return {{s64{tiles.size()} * width, here}, [&](int i) -> const Item& { return tiles[i / width][i % width]; }};
+  return {{s64{tiles.size()} * width, here},
+          [&](int i) -> const Item& { return tiles[i / width][i % width]; }};
 }
 
 template <Scalar To, Value V>

@@ -114,7 +114,8 @@ Raw constant(C value, Here here) {
     return integer_constant(here, kTypeOf<T>, static_cast<u64>(value), std::cmp_less(value, 0));
   } else {
     using Bits = std::conditional_t<
-        sizeof(T) == 8, u64, std::conditional_t<sizeof(T) == 4, u32, std::conditional_t<sizeof(T) == 2, u16, u8>>>;
+        sizeof(T) == 8, u64,
+        std::conditional_t<sizeof(T) == 4, u32, std::conditional_t<sizeof(T) == 2, u16, u8>>>;
     return {.bits = std::bit_cast<Bits>(value), .type = kTypeOf<T>};
   }
 }
@@ -219,7 +220,8 @@ class [[nodiscard]] Val : public detail::Operators<T> {
 
   Val(detail::Wrap /*tag*/, detail::Raw raw) : raw_(raw) {}
   Val(const Val&) = default;
-  Val& operator=(const Val&) = delete;  // use a `Var`
+  Val& operator=(const Val&) = delete;     // a `Val` never changes: use a `Var`
+  void operator+=(auto&&) const = delete;  // a `Val` never changes: use a `Var`
 
  private:
   friend detail::Core;
@@ -249,8 +251,13 @@ class [[nodiscard]] Var<T> : public detail::Operators<T> {
     detail::assign(source.here, raw_, source.raw);
     return *this;
   }
-  // Takes the place of the implicit assignment, which would emit nothing, and leaves `a = b` to the one above.
+  // Takes the place of the implicit assignment, which would emit nothing, and leaves `a = b` to the one
+  // above.
   Var& operator=(const Var&) && = delete;
+
+  // An operator with no argument cannot learn its C++ line.
+  void operator++() = delete;     // write `+= 1`
+  void operator++(int) = delete;  // write `+= 1`
 
  private:
   friend detail::Core;
@@ -286,11 +293,11 @@ Val<T> operator>>(A&& value, Amount bits) {
   return wrap<T>(arithmetic(bits.here, Op::shr, read_as<T>(std::forward<A>(value), bits.here), bits.raw));
 }
 
-#define PTXKIT_COMPOUND_ASSIGNMENT(symbol, op, Source)                                   \
-  template <Place P>                                                                     \
-    requires requires(Val<ElementOf<P>> value, Source source) { value symbol source; }   \
-  void operator symbol##=(P&& place, Source source) {                                    \
-    Core::update(std::forward<P>(place), source.here, op, source.raw);                   \
+#define PTXKIT_COMPOUND_ASSIGNMENT(symbol, op, Source)                                 \
+  template <Place P>                                                                   \
+    requires requires(Val<ElementOf<P>> value, Source source) { value symbol source; } \
+  void operator symbol##=(P&& place, Source source) {                                  \
+    Core::update(std::forward<P>(place), source.here, op, source.raw);                 \
   }
 PTXKIT_COMPOUND_ASSIGNMENT(+, Op::add, Arg<ElementOf<P>>)
 PTXKIT_COMPOUND_ASSIGNMENT(-, Op::sub, Arg<ElementOf<P>>)
@@ -303,6 +310,30 @@ PTXKIT_COMPOUND_ASSIGNMENT(^, Op::xor_, Arg<ElementOf<P>>)
 PTXKIT_COMPOUND_ASSIGNMENT(<<, Op::shl, Amount)
 PTXKIT_COMPOUND_ASSIGNMENT(>>, Op::shr, Amount)
 #undef PTXKIT_COMPOUND_ASSIGNMENT
+
+template <class A>
+concept HasOperators = std::derived_from<std::remove_cvref_t<A>, Operators<ElementOf<A>>>;
+
+// `v`, after `auto v = p[i]`.
+template <class A>
+concept NamedElement = HasOperators<A> && !Value<A>;
+
+template <class A, class B>
+concept Unmatched = (HasOperators<A> || HasOperators<B>) && !NamedElement<A> && !NamedElement<B> &&
+                    (Value<A> || std::is_arithmetic_v<std::remove_cvref_t<A>>) &&
+                    (Value<B> || std::is_arithmetic_v<std::remove_cvref_t<B>>) && !SameType<A, B>;
+
+// Compilers quote the line of a deleted function, so each one carries its cure.
+// clang-format off
+#define PTXKIT_EXPLAIN(symbol)                                                                                   \
+  template <class A, class B> requires Unmatched<A, B>                                                           \
+  void operator symbol(A&&, B&&) = delete; /* the types differ: use `cast`, or write 0.5f for an f32 */          \
+  template <class A, class B> requires NamedElement<A> || NamedElement<B>                                        \
+  void operator symbol(A&&, B&&) = delete; /* `p[i]` is only a temporary: write `Val v = p[i]`, not `auto` */
+PTXKIT_EXPLAIN(+) PTXKIT_EXPLAIN(-) PTXKIT_EXPLAIN(*) PTXKIT_EXPLAIN(/) PTXKIT_EXPLAIN(<) PTXKIT_EXPLAIN(>)
+PTXKIT_EXPLAIN(<=) PTXKIT_EXPLAIN(>=)
+#undef PTXKIT_EXPLAIN
+// clang-format on
 
 }  // namespace detail
 

@@ -3,8 +3,8 @@
 //   const Val votes = ballot(x > threshold);
 //   const Val winner = shuffle(x, first_lane(votes));
 //
-// Every lane in the mask, which is the whole warp by default, must make the same call, unless it has returned.
-// None of these orders memory: `k.sync_warp` does.
+// Every lane in the mask, which is the whole warp by default, must make the same call, unless it has
+// returned. None of these orders memory: `k.sync_warp` does.
 #pragma once
 
 #include <ptxkit/builders/detail/bundle.h>
@@ -35,8 +35,8 @@ struct Shuffle {
 }  // namespace detail
 
 // `shuffle(value, lane, {.width, .mask})` gives the value of that lane of the group, and so broadcasts it.
-// The others read the lane `n` below, `n` above, or at `lane_id ^ n`; a lane that has none keeps its own value.
-// The value is of any type, or a tuple or a tile.
+// The others read the lane `n` below, `n` above, or at `lane_id ^ n`; a lane that has none keeps its own
+// value. The value is of any type, or a tuple or a tile.
 inline constexpr detail::Shuffle<detail::Mod::idx> shuffle;
 inline constexpr detail::Shuffle<detail::Mod::up> shuffle_up;
 inline constexpr detail::Shuffle<detail::Mod::down> shuffle_down;
@@ -62,7 +62,8 @@ template <Value V, class T = ElementOf<V>>
   requires(sizeof(T) >= 4)
 Val<u32> match_any(V&& value, detail::Arg<u32> mask = ~0U, Here here = {}) {
   using namespace detail;
-  return emit<u32>(here, Op::match, {Mod::any, Mod::sync, to_mod(kBitsOf<T>)}, {Core::read(std::forward<V>(value)), mask.raw});
+  return emit<u32>(here, Op::match, {Mod::any, Mod::sync, to_mod(kBitsOf<T>)},
+                   {Core::read(std::forward<V>(value)), mask.raw});
 }
 
 // Whether the value has the same bits in every lane.

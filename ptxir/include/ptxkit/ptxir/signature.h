@@ -33,6 +33,10 @@ struct Dim3 {
   }
 };
 
+// How many groups of `size` cover `n` items: `{.grid = ceil_div(n, 256), .block = 256}`. For `n >= 0` and
+// `size > 0`.
+[[nodiscard]] constexpr s64 ceil_div(s64 n, s64 size) { return n / size + (n % size != 0 ? 1 : 0); }
+
 // An address in device memory, as the host holds it. A kernel sees it as a `Global<T>`, whether it is a
 // parameter or a member of one. It owns nothing.
 template <class T>

@@ -51,7 +51,9 @@ struct BundleOf<std::tuple<Parts...>> {
     std::apply([&](const auto&... parts) { (BundleOf<Bundled<Parts>>::append(parts, out), ...); }, tuple);
   }
   static Result rebuild(const Result& like, const Raw*& next) {
-    return std::apply([&](const auto&... parts) { return Result{BundleOf<Bundled<Parts>>::rebuild(parts, next)...}; }, like);
+    return std::apply(
+        [&](const auto&... parts) { return Result{BundleOf<Bundled<Parts>>::rebuild(parts, next)...}; },
+        like);
   }
 };
 
@@ -100,7 +102,8 @@ class Flat {
   // `combine`, on flat lists.
   template <class Function>
   [[nodiscard]] auto lower(Function& combine) const {
-    return [this, &combine](const Raws& a, const Raws& b) { return flatten(combine(rebuild(a), rebuild(b))); };
+    return
+        [this, &combine](const Raws& a, const Raws& b) { return flatten(combine(rebuild(a), rebuild(b))); };
   }
 
  private:

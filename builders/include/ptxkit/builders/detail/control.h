@@ -22,7 +22,8 @@ struct Step {
   Step(V&& value) : size(Core::read(std::forward<V>(value))) {}
   template <HostInteger I>
   Step(I value, Here here = {})
-      : size(constant<T>(std::cmp_less(value, 0) ? 0 - static_cast<u64>(value) : static_cast<u64>(value), here)),
+      : size(constant<T>(std::cmp_less(value, 0) ? 0 - static_cast<u64>(value) : static_cast<u64>(value),
+                         here)),
         is_down(std::cmp_less(value, 0)) {}
 
   Raw size;
@@ -41,6 +42,7 @@ Raw emit_if(Here here, Raw condition, absl::FunctionRef<void()> body);
 void emit_else(Here here, Raw end_of_if, absl::FunctionRef<void()> body);
 void emit_for(Here here, LoopRange range, std::optional<int> unroll, absl::FunctionRef<void(Raw)> body);
 void emit_loop(Here here, absl::FunctionRef<void()> body);
+void emit_while(Here here, absl::FunctionRef<Raw()> condition, absl::FunctionRef<void()> body);
 void emit_jump(Here here, Jump jump, std::optional<Raw> condition, bool unless = false);
 
 }  // namespace ptxkit::detail

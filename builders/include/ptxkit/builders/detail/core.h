@@ -21,10 +21,10 @@ namespace detail {
 // A value, with its type as data.
 struct Raw {
   enum class Kind : u8 {
-    constant,  // `bits`, extended as the type says
-    value,     // the register `bits`, which is written once
-    variable,  // the register `bits`, which may be assigned
-    special,   // a special register that never changes, read on first use
+    constant,          // `bits`, extended as the type says
+    value,             // the register `bits`, which is written once
+    variable,          // the register `bits`, which may be assigned
+    special,           // a special register that never changes, read on first use
     global_thread_id,  // axis `bits` of it, computed on first use
     address_of,        // Ir::variables[bits], taken on first use
   };

@@ -61,6 +61,7 @@ AnyOperand any_operand(Here here, A&& operand) {
   }
 }
 
-Raw emit_named(Here here, std::string_view opcode, std::optional<Type> result, std::initializer_list<AnyOperand> operands);
+Raw emit_named(Here here, std::string_view opcode, std::optional<Type> result,
+               std::initializer_list<AnyOperand> operands);
 
 }  // namespace ptxkit::detail
