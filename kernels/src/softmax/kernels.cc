@@ -125,9 +125,8 @@ struct SoftmaxBuilder {
 
     const Run run = locate(k, layout, rows, n);
     const RowShare share(x + run.start, run.length, run.rank, {layout.group(), layout.vectors, layout.width});
-    const Access access{.cache = layout.is_streaming ? Cache::streaming : Cache::normal};
     const T padding(kind == SoftmaxKind::softmin ? kInfinity : -kInfinity);
-    const LocalSoftmax local(kind, cast<f32>(share.load(padding, access)));
+    const LocalSoftmax local(kind, cast<f32>(share.load(padding)));
     const Summary total = stage == SoftmaxStage::normalize ? load_summary(summaries, run.row_summary)
                                                            : merge_over_group(local.summary(), layout);
     if (stage == SoftmaxStage::summarize) {
@@ -135,7 +134,7 @@ struct SoftmaxBuilder {
     } else if (kind == SoftmaxKind::logsumexp) {
       k.if_(run.rank == 0, [&] { y[run.summary] = cast<T>(log_of_total(total)); });
     } else {
-      share.store(y + run.start, cast<T>(local.normalized(total)), access);
+      share.store(y + run.start, cast<T>(local.normalized(total)));
     }
   }
 

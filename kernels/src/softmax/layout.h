@@ -14,7 +14,6 @@ struct SoftmaxLayout {
   int vectors = 1;        // in each thread
   int width = 4;          // elements in a vector: 16 bytes of them, or 1
   bool is_split = false;  // the group takes one piece of a row
-  bool is_streaming = false;
 
   [[nodiscard]] int group() const { return threads * cluster; }
   [[nodiscard]] s64 capacity() const { return s64{group()} * vectors * width; }

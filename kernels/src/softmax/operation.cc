@@ -37,7 +37,7 @@ absl::StatusOr<Planned> plan_plain(const Device& device, const Problem& p) {
 std::string name_of(const SoftmaxLayout& layout) {
   return detail::concat(layout.is_split ? "pieces of " : "",
                         layout.cluster > 1 ? detail::concat(layout.cluster, " x ") : "", layout.threads,
-                        " threads x ", layout.vectors * layout.width, layout.is_streaming ? " cs" : "");
+                        " threads x ", layout.vectors * layout.width);
 }
 
 Operation operation(SoftmaxKind kind, std::string name, std::string summary) {

@@ -38,19 +38,28 @@ int threads_for(s64 n, int elements_per_thread, int most) {
 
 }  // namespace
 
-SoftmaxLayout SoftmaxPlanner::choose(const Device& device, SoftmaxKind /*kind*/, const SoftmaxShape& shape,
+// The numbers are the best of `ptxkit bench --sweep` on an H100.
+SoftmaxLayout SoftmaxPlanner::choose(const Device& device, SoftmaxKind kind, const SoftmaxShape& shape,
                                      Type type) {
   const s64 n = std::clamp<s64>(shape.n, 0, kMaxSize);
-  if (n <= 4096) return *held_by(threads_for(n, n < 64 ? 4 : 16, 256), 1, n, type);
+  const bool keeps_row = kind != SoftmaxKind::logsumexp;
+  if (n < 64) return *held_by(threads_for(n, 4, 256), 1, n, type);
+  if (n <= 4096)
+    return *held_by(threads_for(n, keeps_row && n >= 128 && n <= 256 ? 32 : 16, 256), 1, n, type);
   if (n <= 16384) return *held_by(threads_for(n, 32, 512), 1, n, type);
+
+  const bool fills_device = shape.rows >= device.properties().sm_count * s64{256 * 32} / n;
+  const SoftmaxLayout pieces = in_pieces(fills_device ? 32 : 8, type);
+  if (!keeps_row) return pieces;
   const int cluster = device.target().sm >= 90 ? threads_for(n, 256 * 32, kLargestCluster) : 1;
-  return held_by(threads_for(n / cluster, 32, 1024), cluster, n, type).value_or(in_pieces(32, type));
+  const int elements_per_thread = n > 65536 ? 64 : 32;
+  return held_by(threads_for(n / cluster, elements_per_thread, 1024), cluster, n, type).value_or(pieces);
 }
 
 std::vector<SoftmaxLayout> SoftmaxPlanner::candidates(const Device& device, const SoftmaxShape& shape,
                                                       Type type) {
   std::vector<SoftmaxLayout> layouts;
-  for (int cluster = 1; cluster <= (device.target().sm >= 90 ? 16 : 1); cluster *= 2) {
+  for (int cluster = 1; cluster <= (device.target().sm >= 90 ? kLargestCluster : 1); cluster *= 2) {
     for (int threads = cluster > 1 ? 128 : 4; threads <= 1024; threads *= 2) {
       const std::optional<SoftmaxLayout> layout = held_by(threads, cluster, shape.n, type);
       const s64 share = shape.n / threads / cluster;
@@ -59,10 +68,6 @@ std::vector<SoftmaxLayout> SoftmaxPlanner::candidates(const Device& device, cons
     }
   }
   if (shape.n >= 8192) layouts.insert(layouts.end(), {in_pieces(8, type), in_pieces(32, type)});
-  for (std::size_t i = 0, count = layouts.size(); i < count; ++i) {
-    layouts.push_back(layouts[i]);
-    layouts.back().is_streaming = true;
-  }
   return layouts;
 }
 
@@ -100,7 +105,7 @@ absl::StatusOr<SoftmaxPlan<T>> kernels::SoftmaxPlanner::create(const Device& dev
 
   const auto add_launch = [&](SoftmaxStage stage, s64 blocks) -> absl::Status {
     const CacheKey key("softmax", kTypeOf<T>, kind, stage, layout.threads, layout.cluster, layout.vectors,
-                       layout.width, layout.is_streaming);
+                       layout.width);
     PTXKIT_TRY(function,
                device.cached(key, [&] { return build_softmax<T>(kind, stage, layout, device.target()); }));
     plan->launches.push_back({function, blocks});
@@ -140,8 +145,8 @@ absl::Status SoftmaxPlan<T>::run(const Stream& stream, DevicePtr<const T> x, Dev
   PTXKIT_RETURN_IF_ERROR(kernels::check_pointer("y", y, plan.outputs));
   PTXKIT_RETURN_IF_ERROR(kernels::check_workspace(workspace, workspace_bytes()));
   for (const auto& [function, blocks] : plan.launches) {
-    PTXKIT_RETURN_IF_ERROR(function.launch({.grid = blocks, .stream = stream, .nonportable_cluster = true}, x,
-                                           y, plan.summaries.in(workspace), plan.shape.rows, plan.shape.n));
+    PTXKIT_RETURN_IF_ERROR(function.launch({.grid = blocks, .stream = stream}, x, y,
+                                           plan.summaries.in(workspace), plan.shape.rows, plan.shape.n));
   }
   return absl::OkStatus();
 }

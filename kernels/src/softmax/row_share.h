@@ -29,27 +29,26 @@ class RowShare {
         vectors_ahead_(bit_cast<s32>(whole_vectors_ - rank)) {}
 
   // The thread's elements, with `padding` in the places that lie outside the run.
-  Tile<Val<T>> load(T padding, Access access) const {
+  Tile<Val<T>> load(T padding) const {
     const Global mine = start_ + first_;
     const Tile middle = flatten(Tile(shape_.vectors, [&](int v) {
-      return load_vector_if(has_vector(v), mine + offset_of(v), shape_.width, padding, access);
+      return load_vector_if(has_vector(v), mine + offset_of(v), shape_.width, padding);
     }));
     return Tile(middle.size() + loose_count(), [&](int i) {
       if (i < middle.size()) return middle[i];
       const Val index = loose_index(i - middle.size());
-      return load_if(index < length_, start_ + index, padding, access);
+      return load_if(index < length_, start_ + index, padding);
     });
   }
 
   // Writes what `load` gave, or a function of it, to the same places from `to` on, however that is aligned.
-  void store(Global<T> to, const Tile<Val<T>>& values, Access access) const {
+  void store(Global<T> to, const Tile<Val<T>>& values) const {
     const Global mine = to + first_;
     const auto store_middle = [&](int width) {
       for (int v = 0; v < shape_.vectors; ++v) {
         const Val is_wanted = has_vector(v);
         for (int i = 0; i < shape_.width; i += width) {
-          store_vector_if(is_wanted, mine + offset_of(v) + i, values.slice(v * shape_.width + i, width),
-                          access);
+          store_vector_if(is_wanted, mine + offset_of(v) + i, values.slice(v * shape_.width + i, width));
         }
       }
     };
@@ -58,7 +57,7 @@ class RowShare {
     to.builder().if_(is_aligned, [&] { store_middle(shape_.width); }).else_([&] { store_middle(1); });
     for (int j = 0; j < loose_count(); ++j) {
       const Val index = loose_index(j);
-      store_if(index < length_, to + index, values[shape_.vectors * shape_.width + j], access);
+      store_if(index < length_, to + index, values[shape_.vectors * shape_.width + j]);
     }
   }
 
