@@ -7,6 +7,7 @@
 #include <ptxkit/kernels/ising.h>
 
 #include "ising/kernels.h"
+#include "ptxkit_plain.h"
 #include "support/devices.h"
 #include "support/operations.h"
 #include "support/toolkit.h"
@@ -165,8 +166,7 @@ TEST_CASE("ising_gibbs names what it refuses", "[ising]") {
 TEST_CASE("mrf_gibbs_kernel samples the exact distribution, with no race", "[ising]") {
   PTXKIT_ON_EACH_DEVICE(device);
   const IsingShape shape = {.batch = 400, .rows = 2, .cols = 3};
-  const auto function =
-      value_of(device.load(value_of(build("mrf_gibbs_kernel", kernels::mrf_gibbs_kernel, device.target()))));
+  const auto function = value_of(device.load(plain::mrf_gibbs_kernel));
   const Buffer<s32> spins = value_of(device.upload(std::vector<s32>(shape.rows * shape.cols, 1)));
 
   // One chain, with a few sweeps between samples.

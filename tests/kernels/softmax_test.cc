@@ -1,14 +1,13 @@
 #include <cmath>
 #include <limits>
 
-#include <ptxkit/emit.h>
 #include <ptxkit/kernels/softmax.h>
 #include <ptxkit/sim.h>
 
 #include "softmax/kernels.h"
 #include "support/devices.h"
 #include "support/operations.h"
-#include "support/toolkit.h"
+#include "support/resources.h"
 
 namespace ptxkit::testing {
 namespace {
@@ -44,6 +43,8 @@ TEST_CASE("softmax matches its reference on both sides of every switch", "[softm
     check_case(device, kOperations[turn % 4], case_of(n < 5000 ? 37 : 1, n, turn % 3 == 0 ? "f16" : "bf16"));
     ++turn;
   }
+  for (const s64 n : {16384, 16385}) check_case(device, "logsumexp", case_of(2, n));
+  check_case(device, "logsumexp", case_of(66, 16385));  // enough to fill the device with large pieces
   for (const char* name : kOperations) {
     for (const char* text : {"rows=0 n=5", "rows=3 n=0", "rows=66000 n=2"}) check_case(device, name, text);
   }
@@ -131,18 +132,13 @@ TEST_CASE("softmax kernels assemble with no spills and no stack", "[softmax]") {
   if (!has_tool("ptxas")) return;
   const Target target{GENERATE(75, 90, 120)};
   const Device device = value_of(simulator({.target = target}));
-  const auto check_resources = [&](const Module& module) {
-    const Resources used =
-        value_of(assemble(emit_ptx(module), target)).resources.at(module.kernels()[0].name);
-    CHECK(used.spill_bytes + used.stack_bytes == 0);
-  };
-  check_resources(value_of(build("softmax_kernel", kernels::softmax_kernel, target)));
+  check_no_spills(value_of(build("softmax_kernel", kernels::softmax_kernel, target)), target);
   for (const s64 n : {128, 16384, 32768, 131072, 262144, 300000}) {
     CAPTURE(target.sm, n);
     const auto check_kernel = [&]<class T>(SoftmaxKind kind) {
       const auto layout = SoftmaxPlanner::choose(device, kind, {4096, n}, kTypeOf<T>);
       const SoftmaxStage stage = layout.is_split ? SoftmaxStage::normalize : SoftmaxStage::whole;
-      check_resources(value_of(kernels::build_softmax<T>(kind, stage, layout, target)));
+      check_no_spills(value_of(kernels::build_softmax<T>(kind, stage, layout, target)), target);
     };
     check_kernel.operator()<f32>(SoftmaxKind::softmax);
     check_kernel.operator()<bf16>(SoftmaxKind::log_softmax);

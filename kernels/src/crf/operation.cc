@@ -3,6 +3,7 @@
 #include "common/sizes.h"
 #include "crf/kernels.h"
 #include "crf/reference.h"
+#include "ptxkit_plain.h"
 
 namespace ptxkit::registry {
 namespace {
@@ -24,13 +25,13 @@ auto build_plain(Target target) { return build("crf_features_kernel", kernels::c
 
 // A launch of the plain kernel for each position.
 absl::StatusOr<Planned> plan_baseline(const Device& device, const Problem& p) {
-  PTXKIT_TRY(plain, device.cached({"crf_features_kernel"}, [&] { return build_plain(device.target()); }));
+  PTXKIT_TRY(function, device.cached(plain::crf_features_kernel));
   return Planned{
       0, [=, shape = shape_of(p)](const Stream& stream, const DeviceArrays& a) -> absl::Status {
         const CrfInputs in = inputs_of(a);
         const s64 side = kernels::ceil_div(shape.labels, 8);
         for (s64 t = 0; t < shape.batch * shape.steps; ++t) {
-          PTXKIT_RETURN_IF_ERROR(plain.launch(
+          PTXKIT_RETURN_IF_ERROR(function.launch(
               {.grid = {side, side}, .block = {8, 8}, .stream = stream}, in.emit, in.trans, in.x,
               a.out<f32>("scores") + t * shape.labels * shape.labels, t, shape.labels, shape.features));
         }

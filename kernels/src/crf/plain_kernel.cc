@@ -19,4 +19,6 @@ void crf_features_kernel(KernelBuilder& k, Global<const f32> emit, Global<const 
   score[pair] = emission + trans[pair];
 }
 
+PTXKIT_EXPORT(crf_features_kernel, crf_features_kernel);
+
 }  // namespace ptxkit::kernels

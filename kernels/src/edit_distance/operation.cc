@@ -1,4 +1,5 @@
 #include "registry/operation.h"
+#include "ptxkit_plain.h"
 
 #include <ptxkit/ptxir/detail/text.h>
 
@@ -53,9 +54,7 @@ absl::StatusOr<Planned> plan_plain(const Device& device, const Problem& p) {
   PTXKIT_TRY(prepare, device.cached({"prepare_string"}, [&] {
     return build("prepare_string", prepare_string, device.target());
   }));
-  PTXKIT_TRY(diagonal, device.cached({"edit_dist_kernel"}, [&] {
-    return build("edit_dist_kernel", kernels::edit_dist_kernel, device.target());
-  }));
+  PTXKIT_TRY(diagonal, device.cached(plain::edit_dist_kernel));
   const s64 batch = p.size("B");
   const s64 m = p.size("La");
   const s64 n = p.size("Lb");

@@ -17,4 +17,6 @@ void edit_dist_kernel(KernelBuilder& k, Global<s32> dp, Global<const s32> a, Glo
   row[j] = min(substitute, min(remove, insert));
 }
 
+PTXKIT_EXPORT(edit_dist_kernel, edit_dist_kernel);
+
 }  // namespace ptxkit::kernels

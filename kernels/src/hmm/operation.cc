@@ -6,6 +6,7 @@
 
 #include "hmm/kernels.h"
 #include "hmm/plan.h"
+#include "ptxkit_plain.h"
 
 namespace ptxkit::registry {
 namespace {
@@ -63,8 +64,8 @@ absl::StatusOr<Planned> plan_plain(Paths paths, const Device& device, const Prob
     return absl::UnimplementedError("it takes whole sequences that are not empty");
   }
   const Target target = device.target();
-  PTXKIT_TRY(sum, device.cached({"forward_pass_kernel"}, [&] { return build_forward_pass(target); }));
-  PTXKIT_TRY(best, device.cached({"viterbi_step_kernel"}, [&] { return build_viterbi_step(target); }));
+  PTXKIT_TRY(sum, device.cached(plain::forward_pass_kernel));
+  PTXKIT_TRY(best, device.cached(plain::viterbi_step_kernel));
   PTXKIT_TRY(first, device.cached({"first_step"}, [&] { return build("first_step", first_step, target); }));
   PTXKIT_TRY(follow, device.cached({"follow_predecessors"}, [&] {
     return build("follow_predecessors", follow_predecessors, target);

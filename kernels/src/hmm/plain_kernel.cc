@@ -37,4 +37,7 @@ void viterbi_step_kernel(KernelBuilder& k, Global<const f32> delta_prev, Global<
   psi[j] = from;
 }
 
+PTXKIT_EXPORT(forward_pass_kernel, forward_pass_kernel);
+PTXKIT_EXPORT(viterbi_step_kernel, viterbi_step_kernel);
+
 }  // namespace ptxkit::kernels

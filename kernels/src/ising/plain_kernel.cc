@@ -1,4 +1,4 @@
-#include <ptxkit/builders/random.h>
+#include <ptxkit/builders.h>
 
 #include "ising/kernels.h"
 
@@ -25,5 +25,7 @@ void mrf_gibbs_kernel(KernelBuilder& k, Global<s32> spins, Val<f32> h, Val<f32> 
   const Val draw = to_unit_interval(philox4x32({col, row, 0, 0}, seed)[0]);
   site[0] = select(draw < p_up, 1, -1);
 }
+
+PTXKIT_EXPORT(mrf_gibbs_kernel, mrf_gibbs_kernel);
 
 }  // namespace ptxkit::kernels

@@ -1,4 +1,5 @@
 #include "registry/operation.h"
+#include "ptxkit_plain.h"
 
 #include <ptxkit/ptxir/detail/text.h>
 
@@ -32,8 +33,7 @@ auto build_plain(Target target) {
 }
 
 absl::StatusOr<Planned> plan_plain(const Device& device, const Problem& problem) {
-  PTXKIT_TRY(function,
-             device.cached({"kalman_predict_kernel"}, [&] { return build_plain(device.target()); }));
+  PTXKIT_TRY(function, device.cached(plain::kalman_predict_kernel));
   return Planned{.run = [function, shape = shape_of(problem)](const Stream& stream,
                                                               const DeviceArrays& arrays) {
     const s64 n = shape.n;

@@ -24,4 +24,6 @@ void kalman_predict_kernel(KernelBuilder& k, Global<const f32> x, Global<f32> x_
   });
 }
 
+PTXKIT_EXPORT(kalman_predict_kernel, kalman_predict_kernel);
+
 }  // namespace ptxkit::kernels

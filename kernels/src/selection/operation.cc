@@ -1,4 +1,5 @@
 #include "registry/operation.h"
+#include "ptxkit_plain.h"
 
 #include <ptxkit/ptxir/detail/text.h>
 
@@ -33,9 +34,7 @@ void scatter_ranked(KernelBuilder& k, Global<const f32> x, Global<const s32> ran
 
 absl::StatusOr<Planned> plan_plain_topk(const Device& device, const Problem& problem) {
   const TopkShape shape = topk_shape(problem);
-  PTXKIT_TRY(ranker, device.cached({"beam_topk_kernel"}, [&] {
-    return build("beam_topk_kernel", kernels::beam_topk_kernel, device.target());
-  }));
+  PTXKIT_TRY(ranker, device.cached(plain::beam_topk_kernel));
   PTXKIT_TRY(scatter, device.cached({"scatter_ranked"}, [&] {
     return build("scatter_ranked", scatter_ranked, device.target());
   }));

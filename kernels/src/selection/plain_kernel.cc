@@ -19,4 +19,6 @@ void beam_topk_kernel(KernelBuilder& k, Global<const f32> scores, Global<s32> ra
   rank[i] = select(ahead < keep, cast<s32>(ahead), -1);
 }
 
+PTXKIT_EXPORT(beam_topk_kernel, beam_topk_kernel);
+
 }  // namespace ptxkit::kernels

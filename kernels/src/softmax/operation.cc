@@ -1,5 +1,6 @@
 #include <ptxkit/ptxir/detail/text.h>
 
+#include "ptxkit_plain.h"
 #include "registry/operation.h"
 #include "softmax/kernels.h"
 
@@ -26,9 +27,7 @@ Planner planner(SoftmaxKind kind, std::optional<SoftmaxLayout> layout = {}) {
 
 absl::StatusOr<Planned> plan_plain(const Device& device, const Problem& p) {
   if (p.type != Type::f32) return absl::UnimplementedError("the plain kernel takes f32");
-  PTXKIT_TRY(function, device.cached("softmax_kernel", [&] {
-    return build("softmax_kernel", kernels::softmax_kernel, device.target());
-  }));
+  PTXKIT_TRY(function, device.cached(plain::softmax_kernel));
   return Planned{.run = [function, shape = shape_of(p)](const Stream& stream, const DeviceArrays& a) {
     return function.launch({.grid = shape.rows, .stream = stream}, a.in<f32>("x"), a.out<f32>("y"), shape.n);
   }};

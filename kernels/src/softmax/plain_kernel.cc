@@ -24,4 +24,6 @@ void softmax_kernel(KernelBuilder& k, Global<const f32> input, Global<f32> outpu
   for_my_columns([&](Val<u32> j) { y[j] = exp(x[j] - top) / sum; });
 }
 
+PTXKIT_EXPORT(softmax_kernel, softmax_kernel);
+
 }  // namespace ptxkit::kernels

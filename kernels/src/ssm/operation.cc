@@ -1,4 +1,5 @@
 #include "registry/operation.h"
+#include "ptxkit_plain.h"
 
 #include <ptxkit/ptxir/detail/text.h>
 
@@ -23,7 +24,7 @@ auto build_plain(Target target) { return build("ssm_scan_kernel", kernels::ssm_s
 absl::StatusOr<Planned> plan_plain(const Device& device, const Problem& problem) {
   const SsmScanShape shape = shape_of(problem);
   if (shape.steps > 1 << 18) return absl::UnimplementedError("one warp would take seconds");
-  PTXKIT_TRY(function, device.cached({"ssm_scan_kernel"}, [&] { return build_plain(device.target()); }));
+  PTXKIT_TRY(function, device.cached(plain::ssm_scan_kernel));
   return Planned{.run = [function, shape](const Stream& stream, const DeviceArrays& arrays) {
     return function.launch({.grid = shape.batch, .stream = stream}, arrays.in<f32>("a"), arrays.in<f32>("b"),
                            arrays.in<f32>("c"), arrays.in<f32>("x"), arrays.out<f32>("y"), shape.states,

@@ -29,4 +29,6 @@ void ssm_scan_kernel(KernelBuilder& k, Global<const f32> a_bar, Global<const f32
   });
 }
 
+PTXKIT_EXPORT(ssm_scan_kernel, ssm_scan_kernel);
+
 }  // namespace ptxkit::kernels

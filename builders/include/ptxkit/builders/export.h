@@ -2,8 +2,7 @@
 //
 //   PTXKIT_EXPORT(saxpy, saxpy);
 //   PTXKIT_EXPORT(transpose_f16, transpose<f16, 32>);
-//   PTXKIT_EXPORT(clear, [](KernelBuilder& k, Global<f32> x) {
-//   x[k.global_thread_id().x] = 0.0f; });
+//   PTXKIT_EXPORT(clear, [](KernelBuilder& k, Global<f32> x) { x[k.thread_id().x] = 0.0f; });
 #pragma once
 
 #include <ptxkit/builders/build.h>
@@ -12,9 +11,7 @@
 // At namespace scope. `name` becomes that of the kernel and of its handle; the
 // rest is anything that `build` takes as a builder function. In a program that
 // is not a generator, it builds nothing.
-#define PTXKIT_EXPORT(name, ...)                                               \
-  static const ::ptxkit::detail::Export ptxkit_export_##name(                  \
-      #name, [](::ptxkit::Target ptxkit_target) {                              \
-        return ::ptxkit::detail::with_host_types(                              \
-            ::ptxkit::build(#name, __VA_ARGS__, ptxkit_target));               \
-      })
+#define PTXKIT_EXPORT(name, ...)                                                                         \
+  static const ::ptxkit::detail::Export ptxkit_export_##name(#name, [](::ptxkit::Target ptxkit_target) { \
+    return ::ptxkit::detail::with_host_types(::ptxkit::build(#name, __VA_ARGS__, ptxkit_target));        \
+  })
