@@ -38,7 +38,8 @@ absl::Status run() {
   PTXKIT_TRY(x, device.upload(values));
   PTXKIT_TRY(kept, device.allocate<s32>(x.size()));
   PTXKIT_TRY(count, device.upload<u32>({0}));
-  PTXKIT_RETURN_IF_ERROR(function.launch({.grid = 8, .block = 128}, x, x.size(), kept, count));
+  PTXKIT_RETURN_IF_ERROR(
+      function.launch({.grid = ceil_div(x.size(), 128), .block = 128}, x, x.size(), kept, count));
 
   // A stream copies a part of a buffer.
   PTXKIT_TRY(counted, count.download());

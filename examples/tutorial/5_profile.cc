@@ -21,17 +21,16 @@ void direct(KernelBuilder& k, Global<const f32> in, Global<f32> out) {
 
 // Turning a tile in shared memory lets it write along a row too. But with rows 32 words apart, a column of
 // the tile lies in one bank, and takes 32 passes to read. A pitch of 33 spreads it over all banks.
-auto tiled(int pitch) {
-  return [=](KernelBuilder& k, Global<const f32> in, Global<f32> out) {
-    const Shared tile = k.shared<f32>(kTile * pitch);
-    const Val x = k.thread_id().x;
-    const Val y = k.thread_id().y;
-    const Val left = k.block_id().x * kTile;
-    const Val top = k.block_id().y * kTile;
-    tile[y * pitch + x] = in[(top + y) * kSide + left + x];
-    k.sync_block();
-    out[(left + y) * kSide + top + x] = tile[x * pitch + y];
-  };
+template <int kPitch>
+void tiled(KernelBuilder& k, Global<const f32> in, Global<f32> out) {
+  const Shared tile = k.shared<f32[kPitch]>(kTile);
+  const Val x = k.thread_id().x;
+  const Val y = k.thread_id().y;
+  const Val left = k.block_id().x * kTile;
+  const Val top = k.block_id().y * kTile;
+  tile[y][x] = in[(top + y) * kSide + left + x];
+  k.sync_block();
+  out[(left + y) * kSide + top + x] = tile[x][y];
 }
 
 // Runs one kernel, checks its result, and prints its profile.
@@ -57,8 +56,8 @@ absl::StatusOr<Counters> measure(const char* name, const auto& transpose) {
 
 absl::Status run() {
   PTXKIT_TRY(first, measure("direct", direct));
-  PTXKIT_TRY(second, measure("tiled", tiled(32)));
-  PTXKIT_TRY(third, measure("padded", tiled(33)));
+  PTXKIT_TRY(second, measure("tiled", tiled<32>));
+  PTXKIT_TRY(third, measure("padded", tiled<33>));
 
   constexpr u64 kBytes = kSide * kSide * sizeof(f32);
   constexpr u64 kWarps = kSide * kSide / kWarpSize;

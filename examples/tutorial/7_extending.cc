@@ -34,7 +34,7 @@ absl::Status l1_distance(const Stream& stream, DevicePtr<const u8> a, DevicePtr<
   if (n < 0 || n > 1 << 24) return absl::InvalidArgumentError("n must be from 0 to 2^24, for the sum to fit");
   const Device device = stream.device();
   const int threads = n < 1024 ? 32 : 256;
-  const s64 blocks = std::min<s64>((n + threads - 1) / threads, 4 * device.properties().sm_count);
+  const s64 blocks = std::min<s64>(ceil_div(n, threads), 4 * device.properties().sm_count);
 
   // Only the first call with a key builds and loads. The key holds all that the kernel depends on.
   PTXKIT_TRY(function, device.cached({"l1_distance", threads}, [&] {

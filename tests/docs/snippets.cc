@@ -1,7 +1,6 @@
 // The code that the docs show and no example holds, page by page, with what it takes for granted as
 // parameters. test_docs.py checks that the pages still match it.
 #include <ptxkit/builders.h>
-#include <ptxkit/builders/random.h>
 #include <ptxkit/emit.h>
 #include <ptxkit/kernels.h>
 #include <ptxkit/kernels/ising.h>

@@ -53,29 +53,29 @@ using WithConstOf = std::conditional_t<std::is_const_v<From>, const To, To>;
 template <class T>
 class [[nodiscard]] Reference : public Operators<std::remove_const_t<T>> {
   using Plain = std::remove_const_t<T>;
+  static constexpr bool kIsWritable = !std::is_const_v<T>;
 
  public:
   Reference(Address address, Here here) : address_(address), here_(here) {}
   Reference(const Reference&) = delete;
 
-  void operator=(Arg<Plain> value) &&
-      requires(!std::is_const_v<T>) { store_plain(here_, address_, value.raw); }
-      // Takes the place of the implicit assignment, which would emit nothing, and leaves `p[i] = q[j]` to the
-      // one above.
-      void operator=(const Reference&) & = delete;
-  void operator=(NamedElement auto&&) && =
-      delete;  // `p[i]` is only a temporary: write `Val v = p[i]`, not `auto`
+  // clang-format off
+  void operator=(Arg<Plain> value) && requires kIsWritable { store_plain(here_, address_, value.raw); }
+
+  // Takes the place of the implicit assignment, which would emit nothing, and leaves `p[i] = q[j]` to the one
+  // above.
+  void operator=(const Reference&) & = delete;
+  void operator=(NamedElement auto&&) && = delete;  // `p[i]` is only a temporary: write `Val v = p[i]`
 
  private:
   friend Core;
   Raw read() && { return load_plain(here_, address_, kTypeOf<Plain>); }
-  void update(Here here, Op op, Raw operand) &&
-      requires(!std::is_const_v<T>) {
-        store_plain(here_, address_,
-                    arithmetic(here, op, load_plain(here_, address_, kTypeOf<Plain>), operand));
-      }
+  void update(Here here, Op op, Raw operand) && requires kIsWritable {
+    store_plain(here_, address_, arithmetic(here, op, load_plain(here_, address_, kTypeOf<Plain>), operand));
+  }
+  // clang-format on
 
-      Address address_;
+  Address address_;
   Here here_;
 };
 

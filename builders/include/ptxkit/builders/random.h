@@ -1,5 +1,5 @@
 // Random numbers with no state. A draw depends only on a seed and on a counter that names it, so results
-// don't change with the launch, and any draw can be repeated on the host.
+// don't change with the launch, and any implementation of Philox can repeat a draw.
 //
 //   const auto [a, b, c, d] = philox4x32({particle, step, 0, 0}, seed);
 //   const Val is_accepted = to_unit_interval(a) < probability;
