@@ -146,6 +146,24 @@ TEST_CASE("a strong field leaves no Ising spin to chance, whatever the array hel
   CHECK(sampled(device, shape, bytes, {.j = 1, .h = -3e38f}) == Spins(bytes.size(), -1));
 }
 
+TEST_CASE("ising_gibbs reaches past 2^32 sites", "[ising]") {
+  PTXKIT_ON_EACH_DEVICE(device);
+  if (device.properties().is_simulator) return;  // it would need 6 GB and minutes
+  constexpr s64 kSites = s64{64} * 64;
+  const IsingShape shape = {.batch = (1 << 20) + 1, .rows = 64, .cols = 64, .periodic = true};
+  const Stream stream = device.default_stream();
+  const auto spins = value_of(device.allocate<s8>(shape.batch * kSites));
+  const DevicePtr<s8> last = spins.ptr() + (shape.batch - 1) * kSites;
+  REQUIRE_OK(stream.fill(spins.ptr(), s8{1}, shape.batch * kSites));
+  REQUIRE_OK(stream.fill(last + 1, s8{-1}, kSites - 1));
+  REQUIRE_OK(ising_gibbs(stream, shape, spins, {.j = 100}));  // each spin follows its neighbours
+  Spins got(2 * kSites);
+  REQUIRE_OK(stream.download(got, last + -kSites));
+  Spins wanted(kSites, 1);
+  wanted.resize(2 * kSites, -1);
+  CHECK(got == wanted);
+}
+
 TEST_CASE("ising_gibbs names what it refuses", "[ising]") {
   const auto refusal = [](const IsingShape& shape, Spins spins, const IsingSweeps& sweeps = {}) {
     return error_of(ising_gibbs_reference(shape, spins, sweeps));
