@@ -46,7 +46,7 @@ struct IsingStepKernel {
   void operator()(KernelBuilder& k, Global<const u32> other, Global<u32> plane, Param<IsingGrid> grid,
                   Param<IsingStep> step) const;
 
-  int words = 4;  // of each thread: 1, 2, 4 or 8
+  int words = 8;  // of each thread: 1, 2, 4 or 8
   bool periodic = false;
 };
 

@@ -38,8 +38,7 @@ absl::StatusOr<Planned> bound(absl::StatusOr<Plan> made, const Problem& p) {
 
 std::vector<Variant> launches(const Device& /*device*/, const Problem& /*problem*/) {
   std::vector<Variant> variants;
-  for (const kernels::IsingLaunch launch :
-       {kernels::IsingLaunch{1, 256}, {2, 256}, {4, 128}, {4, 256}, {8, 128}, {8, 256}}) {
+  for (const kernels::IsingLaunch launch : {kernels::IsingLaunch{1, 128}, {2, 128}, {4, 128}, {8, 128}}) {
     variants.push_back({detail::concat(launch.words, " words x ", launch.threads, " threads"),
                         [launch](const Device& device, const Problem& p) {
                           return bound(kernels::IsingPlanner::create(device, shape_of(p), launch), p);
@@ -90,7 +89,7 @@ Family ising_family() {
                [](Target target) { return build("mrf_gibbs_kernel", kernels::mrf_gibbs_kernel, target); }},
               {"ising_pack", "packs one colour of the spins into nibbles",
                [](Target target) { return build("ising_pack", kernels::ising_pack_kernel, target); }},
-              {"ising_step", "resamples one packed colour of a torus, 32 sites in each thread",
+              {"ising_step", "resamples one packed colour of a torus, 64 sites in each thread",
                [](Target target) {
                  return build("ising_step", kernels::IsingStepKernel{.periodic = true}, target);
                }},

@@ -18,8 +18,8 @@ absl::Status check_ising_sweeps(const IsingSweeps& sweeps);
 absl::Status check_ising_spins(const IsingShape& shape, std::span<const s8> spins);
 
 struct IsingLaunch {
-  int words = 4;  // of eight sites, for each thread
-  int threads = 256;
+  int words = 8;  // of eight sites, for each thread
+  int threads = 128;
 };
 
 struct IsingPlanner {

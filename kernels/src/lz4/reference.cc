@@ -6,6 +6,7 @@
 #include <ptxkit/kernels/lz4.h>
 #include <ptxkit/ptxir/detail/text.h>
 
+#include "common/parallel.h"
 #include "common/planning.h"
 #include "lz4/format.h"
 
@@ -15,7 +16,10 @@ namespace {
 
 using Bytes = std::span<const u8>;
 
-Bytes block_at(Bytes data, std::size_t first) {
+s64 count_blocks(Bytes data) { return ceil_div(std::ssize(data), kBlockBytes); }
+
+Bytes block_at(Bytes data, s64 index) {
+  const std::size_t first = index * kBlockBytes;
   return data.subspan(first, std::min<std::size_t>(kBlockBytes, data.size() - first));
 }
 
@@ -64,6 +68,17 @@ Bytes compress_block(Bytes block, std::span<u8> room) {
   }
   out.sequence(block.subspan(anchor));
   return {room.data(), out.next};
+}
+
+// Writes the size word and the body, and gives their length.
+std::size_t write_block(Bytes block, u8* to) {
+  std::vector<u8> room(2 * block.size());
+  const Bytes compressed = compress_block(block, room);
+  const bool has_shrunk = compressed.size() < block.size();
+  Writer out{to};
+  out.number(has_shrunk ? compressed.size() : block.size() | kStoredFlag, kSizeBytes);
+  out.copy(has_shrunk ? compressed : block);
+  return out.next - to;
 }
 
 // Past the end it gives nothing, and remembers that.
@@ -119,13 +134,23 @@ absl::Status check_frame(Bytes frame, Bytes data) {
   if (!std::ranges::equal(in.take(kHeader.size()), kHeader)) {
     return absl::DataLossError("the frame has a wrong header");
   }
-  for (std::size_t first = 0; first < data.size(); first += kBlockBytes) {
+  struct Block {
+    Bytes body;
+    bool is_stored;
+    bool is_right = false;
+  };
+  std::vector<Block> blocks;
+  while (std::ssize(blocks) < count_blocks(data)) {
     const u32 size = in.number(kSizeBytes);
-    const Bytes body = in.take(size & ~kStoredFlag);
-    const Bytes block = block_at(data, first);
-    if (size >= kStoredFlag ? std::ranges::equal(body, block) : decodes_to(body, block)) continue;
+    blocks.push_back({in.take(size & ~kStoredFlag), size >= kStoredFlag});
+  }
+  parallel_for(count_blocks(data), kBlockBytes, [&](s64 i) {
+    auto& [body, is_stored, is_right] = blocks[i];
+    is_right = is_stored ? std::ranges::equal(body, block_at(data, i)) : decodes_to(body, block_at(data, i));
+  });
+  if (const auto wrong = std::ranges::find(blocks, false, &Block::is_right); wrong != blocks.end()) {
     return absl::DataLossError(
-        detail::concat("block ", first / kBlockBytes, " of the frame is not its data"));
+        detail::concat("block ", wrong - blocks.begin(), " of the frame is not its data"));
   }
   if (in.number(kSizeBytes) == 0 && !in.is_short && in.rest.empty()) return absl::OkStatus();
   return absl::DataLossError("the frame does not end after its last block");
@@ -139,15 +164,19 @@ absl::StatusOr<s64> lz4_compress_reference(const Lz4CompressShape& shape, std::s
   PTXKIT_RETURN_IF_ERROR(kernels::check_size("n", shape.n));
   PTXKIT_RETURN_IF_ERROR(kernels::check_span("data", data, shape.n));
   PTXKIT_RETURN_IF_ERROR(kernels::check_span("frame", frame, lz4_frame_capacity(shape)));
-  std::vector<u8> room(std::size_t{2} * kBlockBytes);
+
+  // Each block is written where it would lie if all were stored, and then moved up.
+  const auto place_of = [&](s64 index) {
+    return &frame[kHeader.size() + index * (kSizeBytes + kBlockBytes)];
+  };
+  std::vector<std::size_t> sizes(count_blocks(data));
+  kernels::parallel_for(count_blocks(data), kBlockBytes,
+                        [&](s64 i) { sizes[i] = write_block(block_at(data, i), place_of(i)); });
   Writer out{frame.data()};
   out.copy(kHeader);
-  for (std::size_t first = 0; first < data.size(); first += kBlockBytes) {
-    const Bytes block = block_at(data, first);
-    const Bytes compressed = compress_block(block, room);
-    const bool has_shrunk = compressed.size() < block.size();
-    out.number(has_shrunk ? compressed.size() : block.size() | kStoredFlag, kSizeBytes);
-    out.copy(has_shrunk ? compressed : block);
+  for (s64 i = 0; i < count_blocks(data); ++i) {
+    std::memmove(out.next, place_of(i), sizes[i]);
+    out.next += sizes[i];
   }
   out.number(0, kSizeBytes);
   return out.next - frame.data();
