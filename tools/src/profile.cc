@@ -59,7 +59,7 @@ int number_before(std::string_view text, std::string_view label) {
 f64 occupancy(const Resources& used, const DeviceProperties& device) {
   constexpr s64 kSchedulers = 4;
   constexpr s64 kRegistersPerScheduler = 16384;
-  const s64 warps = kernels::ceil_div(used.threads, kWarpSize);
+  const s64 warps = ceil_div(used.threads, kWarpSize);
   const s64 most_warps = device.threads_per_sm / kWarpSize;
   const s64 most_blocks = most_warps == 64 ? 32 : device.sm < 89 ? 16 : 24;
   const s64 warp_registers = kernels::round_up(std::max(used.registers, 1), 8) * kWarpSize;

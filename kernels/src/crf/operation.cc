@@ -29,7 +29,7 @@ absl::StatusOr<Planned> plan_baseline(const Device& device, const Problem& p) {
   return Planned{
       0, [=, shape = shape_of(p)](const Stream& stream, const DeviceArrays& a) -> absl::Status {
         const CrfInputs in = inputs_of(a);
-        const s64 side = kernels::ceil_div(shape.labels, 8);
+        const s64 side = ceil_div(shape.labels, 8);
         for (s64 t = 0; t < shape.batch * shape.steps; ++t) {
           PTXKIT_RETURN_IF_ERROR(function.launch(
               {.grid = {side, side}, .block = {8, 8}, .stream = stream}, in.emit, in.trans, in.x,

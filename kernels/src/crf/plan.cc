@@ -75,7 +75,7 @@ absl::Status CrfScoresPlan::run(const Stream& stream, const CrfInputs& inputs, D
   PTXKIT_RETURN_IF_ERROR(kernels::check_pointer("scores", scores, state_->count));
   PTXKIT_RETURN_IF_ERROR(kernels::check_workspace(workspace, workspace_bytes()));
   PTXKIT_RETURN_IF_ERROR(state_->emissions.run(stream, inputs, workspace.as<f32>()));
-  const s64 blocks = kernels::ceil_div(state_->count, kernels::kPairScoresPerBlock);
+  const s64 blocks = ceil_div(state_->count, kernels::kPairScoresPerBlock);
   return state_->pair_scores.launch({.grid = blocks, .stream = stream}, workspace.as<f32>(), inputs.trans,
                                     scores, state_->count);
 }

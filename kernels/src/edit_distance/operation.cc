@@ -61,7 +61,7 @@ absl::StatusOr<Planned> plan_plain(const Device& device, const Problem& p) {
   const s64 cells = (m + 1) * (n + 1);
   const auto run = [=](const Stream& stream, const DeviceArrays& arrays) {
     const LaunchConfig config{
-        .grid = kernels::ceil_div(std::max(m, n) + 1, 256), .block = 256, .stream = stream};
+        .grid = ceil_div(std::max(m, n) + 1, 256), .block = 256, .stream = stream};
     const DevicePtr<s32> table = arrays.workspace.as<s32>();
     const DevicePtr<s32> a = table + cells;
     const DevicePtr<s32> b = a + m;

@@ -77,7 +77,7 @@ absl::StatusOr<Planned> plan_plain(Paths paths, const Device& device, const Prob
   const auto psi = layout.add<s32>(shape.steps * n);
 
   const auto run = [=](const Stream& stream, const DeviceArrays& a) {
-    const LaunchConfig config{.grid = kernels::ceil_div(n, 128), .block = 128, .stream = stream};
+    const LaunchConfig config{.grid = ceil_div(n, 128), .block = 128, .stream = stream};
     const auto in = inputs_of<HmmInputs>(a);
     const auto alpha = [&](s64 t) { return alphas.in(a.workspace) + t % 2 * n; };
     const auto step = [&](s64 t, DevicePtr<const f32> trans, DevicePtr<const f32> emit) {

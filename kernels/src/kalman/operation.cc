@@ -37,7 +37,7 @@ absl::StatusOr<Planned> plan_plain(const Device& device, const Problem& problem)
   return Planned{.run = [function, shape = shape_of(problem)](const Stream& stream,
                                                               const DeviceArrays& arrays) {
     const s64 n = shape.n;
-    const LaunchConfig config{.grid = kernels::ceil_div(n, kWarpSize), .block = kWarpSize, .stream = stream};
+    const LaunchConfig config{.grid = ceil_div(n, kWarpSize), .block = kWarpSize, .stream = stream};
     for (s64 row = 0; row < shape.batch * n; row += n) {
       PTXKIT_RETURN_IF_ERROR(function.launch(config, arrays.in<f32>("x") + row, arrays.out<f32>("x") + row,
                                              arrays.in<f32>("a"), arrays.in<f32>("p") + row * n,

@@ -114,14 +114,71 @@ Val<u32> agreeing_bytes(const Tile<Val<u32>>& a, const Tile<Val<u32>>& b) {
   return select(a[0] == b[0], length, 0);
 }
 
+// An earlier position for each hash. A few more bits of the hash, its *tag*, tell most false candidates from
+// true ones without a load from the block, which would probably miss the caches.
+class HashTable {
+ public:
+  struct Key {
+    Val<u32> slot;
+    Val<u32> tag;
+  };
+
+  // Every entry starts as a position that may be probed, so none needs a mark for being empty.
+  HashTable(KernelBuilder& k, int entries, bool tags)
+      : entries_(entries),
+        has_tags_(tags),
+        positions_(k.shared<u16>(entries, {.name = "positions"})),
+        tags_(k.shared<u8>(tags ? entries : 1, {.name = "tags"})) {
+    const auto fill = [&](const Shared<u32>& words, int count, u32 value) {
+      k.for_(4 * k.lane_id(), count, {.step = 4 * kWarpSize},
+             [&](Val<u32> i) { store_vector(words + i, Tile(4, [&](int) { return Val(value); })); });
+    };
+    fill(positions_.as<u32>(), entries / 2, kFirstProbe * 0x10001);
+    if (has_tags_) fill(tags_.as<u32>(), entries / 4, 0);
+    k.sync_warp();
+  }
+
+  [[nodiscard]] Key key_of(const Val<u32>& word) const {
+    const auto [fraction, slot] = unpack(mul_wide(word * 0x9e3779b1U, entries_));
+    return {slot, fraction >> 24};
+  }
+
+  Val<u32> find(const Key& key, const Val<u32>& otherwise) const {
+    const Val position = cast<u32>(positions_[key.slot]);
+    if (!has_tags_) return position;
+    return select(cast<u32>(tags_[key.slot]) == key.tag, position, otherwise);
+  }
+
+  void enter_if(const Val<bool>& condition, const Key& key, const Val<u32>& position) const {
+    store_if(condition, positions_ + key.slot, cast<u16>(position));
+    if (has_tags_) store_if(condition, tags_ + key.slot, cast<u8>(key.tag));
+  }
+
+  // The lanes with the same slot. `match_any` would take a turn for each different one.
+  Val<u32> peers_of(const Key& key) const {
+    Var peers = ~Val(0U);
+    for (int bit = 1; bit < entries_; bit *= 2) {
+      const Val is_set = (key.slot & bit) != 0;
+      peers &= ballot(is_set) ^ select(is_set, 0U, ~0U);
+    }
+    return peers;
+  }
+
+ private:
+  int entries_;
+  bool has_tags_;
+  Shared<u16> positions_;
+  Shared<u8> tags_;
+};
+
 // What a lane knows about its position in the window.
 struct Probe {
   Val<u32> position;
-  Val<u32> byte;    // is in its lowest bits
-  Val<u32> hash;    // of its first four bytes
-  Val<u32> peers;   // the lanes with the same hash
-  Val<u32> source;  // the latest earlier position known to have that hash
-  Val<u32> length;  // of the match with it, up to `kProbeBytes`; or 0
+  Val<u32> byte;       // is in its lowest bits
+  HashTable::Key key;  // of its first four bytes
+  Val<u32> peers;      // the lanes with the same hash
+  Val<u32> source;     // the latest earlier position known to have that hash
+  Val<u32> length;     // of the match with it, up to `kProbeBytes`; or 0
 };
 
 // The matches that a window uses.
@@ -141,16 +198,14 @@ class BlockCompressor {
                   const Global<u8>& out)
       : k_(k),
         tuning_(tuning),
-        hash_bits_(tuning.hash_bits),
         in_(in),
         size_(size),
         out_(out),
         lane_(k.lane_id()),
-        table_(k.shared<u16>(s64{1} << hash_bits_, {.name = "table"})) {}
+        table_(k, tuning.entries, tuning.tags) {}
 
   // Gives the block's size word.
   Val<u32> compress() {
-    reset_table();
     k_.while_([&] { return window_ + kProbeRoom <= size_; },
               [&] {
                 const Probe probe = look_up();
@@ -164,29 +219,27 @@ class BlockCompressor {
   }
 
  private:
-  // Every entry is a position that may be probed, so none needs a mark for being empty.
-  void reset_table() const {
-    constexpr int kEntries = 8;
-    const Tile entries(kEntries / 2, [](int) { return Val<u32>(kFirstProbe * 0x10001); });
-    k_.for_(lane_ * kEntries, 1 << hash_bits_, {.step = kWarpSize * kEntries},
-            [&](Val<u32> i) { store_vector((table_ + i).as<u32>(), entries); });
-    k_.sync_warp();
-  }
-
   // Lanes too near the end repeat the last probe, and find nothing.
   [[nodiscard]] Probe look_up() {
     const Val position = window_ + lane_;
     const Val probed = min(position, size_ - kProbeRoom);
     const Tile words = tuning_.looks_ahead ? ahead_.probe(window_, probed)
                                            : in_.words(probed, kProbeWords, {.prefetch_bytes = 256});
-    const Val hash = words[0] * 0x9e3779b1U >> (32 - hash_bits_);
-    const Val known = cast<u32>(table_[hash]);
-    const Val peers = match_any(hash);
-    const Val earlier = peers & k_.lanes_below();
-    const Val source = select(earlier != 0, min(window_ + bfind(earlier), probed), known);
-    const Val length = agreeing_bytes(words, in_.words(source, kProbeWords));
-    return {position, words[0], hash,
-            peers,    source,   select(source < probed && probed == position, length, 0)};
+    const HashTable::Key key = table_.key_of(words[0]);
+    const Val known = table_.find(key, probed);
+    const Tile known_words = in_.words(known, kProbeWords);
+
+    // A lane before this one is nearer than the table's entry.
+    const Val peers = tuning_.ballots ? table_.peers_of(key) : match_any(key.slot);
+    const Val earlier = peers & lanes_below_;
+    const Val peer = last_lane(earlier);
+    const Val has_peer = earlier != 0;
+    const Tile source_words = shuffle(words, peer).map(known_words, [&](Val<u32> near, Val<u32> far) {
+      return select(has_peer, near, far);
+    });
+    const Val source = select(has_peer, window_ + peer, known);
+    const Val length = select(source < probed && probed == position, agreeing_bytes(words, source_words), 0);
+    return {position, words[0], key, peers, source, length};
   }
 
   // Greedily: the first match, then the first that starts at or after its end, and so on.
@@ -241,7 +294,7 @@ class BlockCompressor {
                 end = window_ + last + matched;
                 candidates &= ~0U << (last + matched);
               });
-    const Val before = chosen & k_.lanes_below();
+    const Val before = chosen & lanes_below_;
     return {chosen, length, select(before != 0, shuffle(probe.position + length, last_lane(before)), anchor_),
             end};
   }
@@ -266,7 +319,7 @@ class BlockCompressor {
   void remember(const Probe& probe, const Choice& choice) const {
     const Val outside = ballot(probe.position >= choice.run_start);
     k_.sync_warp();
-    store_if(((probe.peers & outside) >> lane_) == 1, table_ + probe.hash, cast<u16>(probe.position));
+    table_.enter_if(((probe.peers & outside) >> lane_) == 1, probe.key, probe.position);
     k_.sync_warp();
   }
 
@@ -314,12 +367,12 @@ class BlockCompressor {
 
   KernelBuilder& k_;
   Lz4Tuning tuning_;
-  int hash_bits_;
   Input in_;
   Val<u32> size_;
   Global<u8> out_;
   Val<u32> lane_;
-  Shared<u16> table_;              // a position for each hash
+  Val<u32> lanes_below_ = (1U << lane_) - 1;
+  HashTable table_;
   Var<u32> window_ = kFirstProbe;  // the position of lane 0
   Var<u32> anchor_ = 0;            // the first byte that no sequence covers yet
   Var<u32> written_ = 0;

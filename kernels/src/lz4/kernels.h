@@ -13,7 +13,9 @@ namespace ptxkit::kernels {
 inline constexpr int kLz4SlotBytes = lz4::kBlockBytes + 512;
 
 struct Lz4Tuning {
-  int hash_bits = 12;  // a larger table finds more matches, but fewer warps fit an SM
+  int entries = 2688;  // a larger table finds more matches, but fewer warps fit an SM
+  bool tags = true;
+  bool ballots = true;
   bool looks_ahead = true;
   bool chains = true;
 };

@@ -54,13 +54,19 @@ absl::StatusOr<Planned> wrap(absl::StatusOr<Lz4CompressPlan> created) {
 
 std::vector<Variant> variants(const Device& /*device*/, const Problem& /*problem*/) {
   std::vector<Variant> all;
-  for (const kernels::Lz4Tuning tuning :
-       {kernels::Lz4Tuning{11}, {13}, {12, false, false}, {12, false, true}, {12, true, false}}) {
-    all.push_back({detail::concat(tuning.hash_bits, "-bit hashes", tuning.looks_ahead ? ", lookahead" : "",
-                                  tuning.chains ? ", chains" : ""),
-                   [tuning](const Device& device, const Problem& p) {
-                     return wrap(Lz4Planner::create(device, shape_of(p), tuning));
-                   }});
+  for (const kernels::Lz4Tuning tuning : {kernels::Lz4Tuning{2048},
+                                          {4096},
+                                          {4096, false},
+                                          {2688, true, false},
+                                          {2688, true, true, false},
+                                          {2688, true, true, true, false}}) {
+    all.push_back(
+        {detail::concat(tuning.entries, " entries", tuning.tags ? "" : ", no tags",
+                        tuning.ballots ? "" : ", no ballots", tuning.looks_ahead ? "" : ", no lookahead",
+                        tuning.chains ? "" : ", no chains"),
+         [tuning](const Device& device, const Problem& p) {
+           return wrap(Lz4Planner::create(device, shape_of(p), tuning));
+         }});
   }
   return all;
 }

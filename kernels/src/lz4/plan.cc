@@ -16,7 +16,7 @@ struct Lz4CompressPlan::Kernels {
            DevicePtr<u8>>
       gather;
   s64 n;
-  s64 blocks = kernels::ceil_div(n, kBlockBytes);
+  s64 blocks = ceil_div(n, kBlockBytes);
   kernels::WorkspaceLayout workspace{};
   kernels::WorkspacePart<u8> slots = workspace.add<u8>(blocks * kernels::kLz4SlotBytes);
   kernels::WorkspacePart<u32> sizes = workspace.add<u32>(blocks);
@@ -28,7 +28,8 @@ absl::StatusOr<Lz4CompressPlan> kernels::Lz4Planner::create(const Device& device
   constexpr s64 kMaxBytes = s64{1} << 46;  // a thread block for each block
   PTXKIT_RETURN_IF_ERROR(check_size("n", shape.n, kMaxBytes));
   const Target target = device.target();
-  PTXKIT_TRY(compress, device.cached({"lz4_compress", tuning.hash_bits, tuning.looks_ahead, tuning.chains},
+  PTXKIT_TRY(compress, device.cached({"lz4_compress", tuning.entries, tuning.tags, tuning.ballots,
+                                      tuning.looks_ahead, tuning.chains},
                                      [&] { return build_lz4_compress(tuning, target); }));
   PTXKIT_TRY(place, device.cached("lz4_place", [&] { return build_lz4_place(target); }));
   PTXKIT_TRY(gather, device.cached("lz4_gather", [&] { return build_lz4_gather(target); }));
@@ -39,7 +40,7 @@ absl::StatusOr<Lz4CompressPlan> kernels::Lz4Planner::create(const Device& device
 s64 lz4_frame_capacity(const Lz4CompressShape& shape) {
   const s64 n = std::clamp<s64>(shape.n, 0, kernels::kMaxSize);
   return std::ssize(kernels::lz4::kHeader) + n +
-         kernels::lz4::kSizeBytes * (kernels::ceil_div(n, kBlockBytes) + 1);
+         kernels::lz4::kSizeBytes * (ceil_div(n, kBlockBytes) + 1);
 }
 
 absl::StatusOr<Lz4CompressPlan> Lz4CompressPlan::create(const Device& device, const Lz4CompressShape& shape) {

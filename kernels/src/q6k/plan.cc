@@ -89,7 +89,7 @@ absl::Status Q6kGemvPlan::run(const Stream& stream, DevicePtr<const u8> w, Devic
   PTXKIT_RETURN_IF_ERROR(kernels::check_pointer("w", w, rows * columns));
   PTXKIT_RETURN_IF_ERROR(kernels::check_pointer("x", x, columns));
   PTXKIT_RETURN_IF_ERROR(kernels::check_pointer("y", y, rows));
-  return plan.function.launch({.grid = kernels::ceil_div(rows, plan.rows_per_block),
+  return plan.function.launch({.grid = ceil_div(rows, plan.rows_per_block),
                                .shared_bytes = plan.shared_bytes,
                                .stream = stream},
                               w, x, y, rows, columns / kQ6kBlockWeights, plan.rows_per_block);

@@ -39,7 +39,7 @@ absl::StatusOr<Planned> plan_plain_topk(const Device& device, const Problem& pro
     return build("scatter_ranked", scatter_ranked, device.target());
   }));
   const auto run = [=](const Stream& stream, const DeviceArrays& a) {
-    const LaunchConfig config{.grid = kernels::ceil_div(shape.n, 256), .block = 256, .stream = stream};
+    const LaunchConfig config{.grid = ceil_div(shape.n, 256), .block = 256, .stream = stream};
     const DevicePtr<s32> rank = a.workspace.as<s32>();
     for (s64 row = 0; row < shape.rows; ++row) {
       const DevicePtr<const f32> x = a.in<f32>("x") + row * shape.n;

@@ -9,7 +9,7 @@
 namespace ptxkit {
 namespace {
 
-using kernels::ceil_div;
+using ceil_div;
 using kernels::check_pointer;
 using kernels::SsmArgs;
 
