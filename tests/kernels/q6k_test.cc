@@ -93,14 +93,13 @@ TEST_CASE("q6k_gemv matches its reference on both sides of each switch", "[q6k]"
   for (const int blocks : {7, 8, 9, 64, 65, 129}) {
     check_case(device, "q6k_gemv", concat("rows=5 K=", blocks * kQ6kBlockWeights));
   }
-  check_alternatives(device, "q6k_gemv", "rows=11 K=2304");
+  check_alternatives(device, "q6k_gemv", "rows=33 K=2304");
 }
 
-TEST_CASE("q6k_gemv takes many rows, 32 to a thread block", "[q6k]") {
-  PTXKIT_ON_EACH_DEVICE(device);
-  // The sanitizer would take too long.
-  check_case(device.properties().is_simulator ? value_of(simulator()) : device, "q6k_gemv",
-             "rows=67583 K=256");
+TEST_CASE("q6k_gemv takes one wave of thread blocks while a warp can hold their rows", "[q6k]") {
+  const DeviceProperties gpu{.sm = 90, .sm_count = 10};
+  CHECK(kernels::Q6kPlanner::choose(gpu, {.rows = 640, .columns = 16384}).rows == 32);
+  CHECK(kernels::Q6kPlanner::choose(gpu, {.rows = 641, .columns = 16384}).rows == 8);
 }
 
 TEST_CASE("q6k_gemv runs without asynchronous copies", "[q6k]") {
@@ -140,8 +139,7 @@ TEST_CASE("q6k_gemv names what is wrong with a call", "[q6k]") {
 TEST_CASE("q6k_gemv assembles with no spills and no stack", "[q6k]") {
   if (!has_tool("ptxas")) return;
   const Target target{GENERATE(75, 90, 120)};
-  const kernels::Q6kLayout widest = kernels::Q6kPlanner::choose(target, {.columns = 16384});
-  check_no_spills(value_of(build_q6k_gemv(widest, target)), target);
+  check_no_spills(value_of(kernels::build_q6k_gemv({.warps = 8, .stages = 2}, target)), target);
 }
 
 }  // namespace

@@ -23,7 +23,6 @@ constexpr int kRunWeights = 16;
 constexpr int kRunSpacing = 32;
 
 constexpr int kChunkBytes = 16;
-constexpr int kWarpsPerSm = 16;  // leaves a thread 128 registers, half of them for x
 
 // The part of a thread block's rows that lies in one strip.
 struct Segments {
@@ -225,7 +224,7 @@ absl::StatusOr<Q6kKernel> build_q6k_gemv(const Q6kLayout& layout, Target target)
                           Val<u64> all_rows, Val<u32> row_blocks, Val<u32> most_rows) {
     k.name_parameters({"w", "x", "y", "rows", "row_blocks", "most_rows"});
     k.block_size(layout.warps * kWarpSize);
-    k.min_blocks_per_sm(kWarpsPerSm / layout.warps);
+    k.min_blocks_per_sm(kQ6kWarpsPerSm / layout.warps);
     const Val lane = k.lane_id();
     const Val warp = k.warp_id();
     const Val first_row = mul_wide(k.block_id().x, most_rows);
@@ -240,8 +239,10 @@ absl::StatusOr<Q6kKernel> build_q6k_gemv(const Q6kLayout& layout, Target target)
       // Lanes past the end of a row repeat its last block, and don't count.
       const Val counts = lane / kLanesPerBlock < blocks;
       const Val block = min(lane / kLanesPerBlock, blocks - 1);
-      const Tile factors =
-          quarter.load_factors(k, x.read_only() + mul_wide(first_block + block, kQ6kBlockWeights));
+      const auto load_x = [&] {
+        return quarter.load_factors(k, x.read_only() + mul_wide(first_block + block, kQ6kBlockWeights));
+      };
+      const Tile early = layout.x_first ? load_x() : k.vars(1, 0.0f);
       const Val block_offset = block * kQ6kBlockBytes;
       SegmentRing ring(storage, layout.stages,
                        {.first = w + mad_wide(first_block, kQ6kBlockBytes, first_row * row_bytes),
@@ -250,6 +251,8 @@ absl::StatusOr<Q6kKernel> build_q6k_gemv(const Q6kLayout& layout, Target target)
                         .stride = row_bytes,
                         .matrix_begin = w.bits(),
                         .matrix_end = w.bits() + all_rows * row_bytes});
+      const Tile late = layout.x_first ? k.vars(1, 0.0f) : load_x();
+      const auto& factors = layout.x_first ? early : late;
       k.for_(0, rows, {.unroll = 1}, [&](Val<u32> row) {
         const Val product = quarter.dot(ring.take(row) + block_offset, factors);
         const Val sum = warp_sum(select(counts, product, 0.0f));

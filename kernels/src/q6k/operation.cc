@@ -33,12 +33,12 @@ absl::StatusOr<Planned> wrap(absl::StatusOr<Q6kGemvPlan> created) {
 
 std::vector<Variant> variants(const Device& gpu, const Problem& problem) {
   std::vector<Variant> all;
-  for (const Q6kLayout& layout : Q6kPlanner::candidates(gpu.target(), shape_of(problem))) {
-    all.push_back(
-        {detail::concat(layout.warps, " warps, ", layout.stages, " stages, ", layout.most_rows, " rows"),
-         [layout](const Device& device, const Problem& p) {
-           return wrap(Q6kPlanner::create(device, shape_of(p), layout));
-         }});
+  for (const Q6kLayout& layout : Q6kPlanner::candidates(gpu.properties(), shape_of(problem))) {
+    all.push_back({detail::concat(layout.warps, " warps, ", layout.stages, " stages, ", layout.rows, " rows",
+                                  layout.x_first ? "" : ", w first"),
+                   [layout](const Device& device, const Problem& p) {
+                     return wrap(Q6kPlanner::create(device, shape_of(p), layout));
+                   }});
   }
   return all;
 }
@@ -52,6 +52,7 @@ Family q6k_family() {
       .inputs = {{.name = "w", .shape = "rows,K/256*210", .types = {Type::u8}, .sample = sample_weights},
                  {.name = "x", .shape = "K"}},
       .outputs = {{.name = "y", .shape = "rows", .type = Type::f32, .tolerance = {.of_largest = 2e-6}}},
+      .check_problem = [](const Problem& p) { return kernels::check_q6k_shape(shape_of(p)); },
       .reference =
           [](const Problem& p, const HostArrays& a) {
             return q6k_gemv_reference(shape_of(p), a.in<u8>("w"), a.in<f32>("x"), a.out<f32>("y"));
@@ -64,8 +65,7 @@ Family q6k_family() {
       .variants = variants,
   };
   return {.operations = {gemv}, .kernels = {{"q6k_gemv", "for rows of 4096 weights", [](Target target) {
-                                               return kernels::build_q6k_gemv(
-                                                   Q6kPlanner::choose(target, {.columns = 4096}), target);
+                                               return kernels::build_q6k_gemv({.warps = 2}, target);
                                              }}}};
 }
 
