@@ -429,7 +429,8 @@ Here last_place() { return FunctionBuilder::current().last_place(); }
 void fail(Here here, std::string_view message) { FunctionBuilder::current().module().fail(here, message); }
 
 // Most instructions come this way.
-[[gnu::flatten]] Raw compute(Here here, Op op, Modifiers modifiers, Type result, std::initializer_list<Raw> sources) {
+[[gnu::flatten]] Raw compute(Here here, Op op, Modifiers modifiers, Type result,
+                             std::initializer_list<Raw> sources) {
   Instruction instruction(here, op, modifiers);
   const Raw value = instruction.result(result);
   instruction.reads(sources).emit();

@@ -27,7 +27,7 @@ absl::Status queue_to_grey(const Device& device, cudaStream_t cuda_stream, const
                            std::size_t count) {
   PTXKIT_TRY(function, device.cached("to_grey", [&] { return build("to_grey", to_grey, device.target()); }));
   PTXKIT_TRY(stream, device.borrow_stream(cuda_stream));
-  return function.launch({.grid = (count + 255) / 256, .stream = stream}, DevicePtr(pixels), DevicePtr(grey),
+  return function.launch({.grid = ceil_div(count, 256), .stream = stream}, DevicePtr(pixels), DevicePtr(grey),
                          count);
 }
 

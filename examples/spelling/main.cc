@@ -102,16 +102,15 @@ absl::Status suggest(const Device& device, const WordList& list, const std::vect
     Letters host_copies;  // the operation takes pairs
     for (s64 i = 0; i < n; ++i) host_copies.insert(host_copies.end(), letters.begin(), letters.end());
     PTXKIT_TRY(copies, device.upload(host_copies));
-    const EditDistanceShape shape = {
-        .batch = n, .a_width = std::ssize(letters), .b_width = list.width, .type = Type::s32};
-    PTXKIT_RETURN_IF_ERROR(edit_distance(stream, shape, copies, words, {}, lengths, distances));
-    PTXKIT_RETURN_IF_ERROR(score.launch({.grid = (n + 255) / 256, .block = 256}, distances, scores, n));
+    const EditDistanceShape shape = {.batch = n, .a_width = std::ssize(letters), .b_width = list.width};
+    PTXKIT_RETURN_IF_ERROR(edit_distance<s32>(stream, shape, copies, words, {}, lengths, distances));
+    PTXKIT_RETURN_IF_ERROR(score.launch({.grid = ceil_div(n, 256), .block = 256}, distances, scores, n));
     PTXKIT_RETURN_IF_ERROR(topk(stream, {.n = n, .k = count}, scores, best_scores, best_words));
     PTXKIT_TRY(best, best_words.download());
 
     std::vector<s32> edits(n);
     PTXKIT_RETURN_IF_ERROR(
-        edit_distance_reference(shape, host_copies, list.letters, {}, list.lengths, edits));
+        edit_distance_reference<s32>(shape, host_copies, list.letters, {}, list.lengths, edits));
     std::vector<s32> order(n);
     std::iota(order.begin(), order.end(), 0);
     std::ranges::partial_sort(order, order.begin() + count, {},

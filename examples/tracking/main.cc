@@ -129,7 +129,7 @@ absl::Status run() {
   for (int step = 0; step < kSteps; ++step) {
     PTXKIT_RETURN_IF_ERROR(predict.run(stream, x, p, a, q, x, p, workspace));
     PTXKIT_RETURN_IF_ERROR(readings.upload(world.step()));
-    PTXKIT_RETURN_IF_ERROR(measure.launch({.grid = (kPoints + 127) / 128}, readings, x, p, kPoints));
+    PTXKIT_RETURN_IF_ERROR(measure.launch({.grid = ceil_div(kPoints, 128)}, readings, x, p, kPoints));
   }
   PTXKIT_TRY(means, x.download());
   PTXKIT_TRY(covariances, p.download());

@@ -148,7 +148,7 @@ absl::Status lz4(const Device& device, const Stream& stream, DevicePtr<const u8>
 }
 
 absl::Status q6k(const Stream& stream, DevicePtr<const u8> w, DevicePtr<const f32> x, DevicePtr<f32> y) {
-  PTXKIT_RETURN_IF_ERROR(q6k_gemv(stream, {.rows = 4096, .columns = 14336}, w, x, y));
+  PTXKIT_RETURN_IF_ERROR(q6k_gemv(stream, {.rows = 4096, .cols = 14336}, w, x, y));
   return absl::OkStatus();
 }
 

@@ -159,11 +159,7 @@ TEST_CASE("edit distance names what is wrong with a call", "[edit_distance]") {
   const Array row(Type::u8, {1, 3});
   CHECK_THAT(refusal_of("edit_distance", {{"a", row}, {"b", row}, {"b_lengths", Array::of<s32>({1}, {4})}}),
              Mentions("b_lengths"));
-  CHECK_THAT(error_of(EditDistancePlan::create(device, {.type = Type::f32})), Mentions("u8 or s32"));
-  CHECK_THAT(error_of(EditDistancePlan::create(device, {.b_width = -1})), Mentions("width of b"));
-  const DevicePtr<const s32> none;
-  CHECK_THAT(error_of(edit_distance(device.default_stream(), {}, none, none, {}, {}, {})),
-             Mentions("hold s32"));
+  CHECK_THAT(error_of(EditDistancePlan<u8>::create(device, {.b_width = -1})), Mentions("width of b"));
   std::vector<s32> result(1);
   CHECK_THAT(
       error_of(edit_distance_reference({1, 3, 3}, row.as<u8>(), row.as<u8>(), std::vector{-1}, {}, result)),

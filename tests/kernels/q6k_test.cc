@@ -98,8 +98,8 @@ TEST_CASE("q6k_gemv matches its reference on both sides of each switch", "[q6k]"
 
 TEST_CASE("q6k_gemv takes one wave of thread blocks while a warp can hold their rows", "[q6k]") {
   const DeviceProperties gpu{.sm = 90, .sm_count = 10};
-  CHECK(kernels::Q6kPlanner::choose(gpu, {.rows = 640, .columns = 16384}).rows == 32);
-  CHECK(kernels::Q6kPlanner::choose(gpu, {.rows = 641, .columns = 16384}).rows == 8);
+  CHECK(kernels::Q6kPlanner::choose(gpu, {.rows = 640, .cols = 16384}).rows == 32);
+  CHECK(kernels::Q6kPlanner::choose(gpu, {.rows = 641, .cols = 16384}).rows == 8);
 }
 
 TEST_CASE("q6k_gemv runs without asynchronous copies", "[q6k]") {
@@ -110,13 +110,13 @@ TEST_CASE("q6k_gemv runs without asynchronous copies", "[q6k]") {
 TEST_CASE("q6k_gemv reaches past 2^32 bytes", "[q6k]") {
   PTXKIT_ON_EACH_DEVICE(device);
   if (device.properties().is_simulator) return;  // it would need 4 GB and minutes
-  const Q6kGemvShape shape{.rows = 1'300'000, .columns = 4096};
-  const s64 bytes = shape.rows * (shape.columns / kQ6kBlockWeights) * kQ6kBlockBytes;
+  const Q6kGemvShape shape{.rows = 1'300'000, .cols = 4096};
+  const s64 bytes = shape.rows * (shape.cols / kQ6kBlockWeights) * kQ6kBlockBytes;
   std::vector<u8> last;
   append_block(last, f16(1.0f), [](int i) { return i == 0 ? 33 : 32; });
   const Stream stream = device.default_stream();
   const auto w = value_of(device.allocate<u8>(bytes));
-  const auto x = value_of(device.upload(std::vector(shape.columns, 1.0f)));
+  const auto x = value_of(device.upload(std::vector(shape.cols, 1.0f)));
   const auto y = value_of(device.allocate<f32>(shape.rows));
   REQUIRE_OK(stream.fill(w.ptr(), u8{0}, bytes));
   REQUIRE_OK(stream.upload(w.ptr() + (bytes - kQ6kBlockBytes), last));
@@ -130,10 +130,9 @@ TEST_CASE("q6k_gemv names what is wrong with a call", "[q6k]") {
   const Device device = value_of(simulator());
   CHECK_THAT(refusal_of("q6k_gemv", {{"w", Array(Type::u8, {1, 210})}, {"x", Array(Type::f32, {512})}}),
              Mentions("420"));
-  CHECK_THAT(error_of(Q6kGemvPlan::create(device, {.columns = 100})), Mentions("multiple of 256"));
+  CHECK_THAT(error_of(Q6kGemvPlan::create(device, {.cols = 100})), Mentions("multiple of 256"));
   CHECK_THAT(error_of(Q6kGemvPlan::create(device, {.rows = -1})), Mentions("rows"));
-  CHECK_THAT(error_of(q6k_gemv(device.default_stream(), {.columns = 256}, {}, {}, {})),
-             Mentions("w is null"));
+  CHECK_THAT(error_of(q6k_gemv(device.default_stream(), {.cols = 256}, {}, {}, {})), Mentions("w is null"));
 }
 
 TEST_CASE("q6k_gemv assembles with no spills and no stack", "[q6k]") {

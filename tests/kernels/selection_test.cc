@@ -60,7 +60,8 @@ TEST_CASE("argmax matches its reference on both sides of every switch", "[select
   PTXKIT_ON_EACH_DEVICE(device);
   for (const s64 n : {1, 15, 16, 100, 263, 264, 4095, 4096, 4097, 70001})
     check_case(device, "argmax", concat("rows=5 n=", n));
-  for (const char* text : {"rows=0 n=3", "rows=66000 n=2", "rows=600 n=300"}) check_case(device, "argmax", text);
+  for (const char* text : {"rows=0 n=3", "rows=66000 n=2", "rows=600 n=300"})
+    check_case(device, "argmax", text);
 }
 
 TEST_CASE("selection orders NaN, signed zeros, ties and sorted rows alike on every path", "[selection]") {

@@ -36,7 +36,8 @@ absl::Status check_address(std::string_view name, u64 address, std::size_t align
 
 absl::Status check_count(std::string_view name, std::size_t size, s64 count) {
   if (std::cmp_equal(size, count)) return absl::OkStatus();
-  return absl::InvalidArgumentError(concat(name, " has ", size, " elements, but the shape calls for ", count));
+  return absl::InvalidArgumentError(
+      concat(name, " has ", size, " elements, but the shape calls for ", count));
 }
 
 absl::Status check_workspace(Workspace workspace, std::size_t bytes) {

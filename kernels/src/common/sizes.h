@@ -10,8 +10,6 @@
 
 namespace ptxkit::kernels {
 
-using ptxkit::ceil_div;
-
 [[nodiscard]] constexpr s64 round_up(s64 n, s64 multiple) { return ceil_div(n, multiple) * multiple; }
 
 // More than any machine holds, and far enough from 2^63 that sums and byte counts of such sizes are safe.

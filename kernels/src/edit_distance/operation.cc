@@ -10,23 +10,28 @@ namespace ptxkit::registry {
 namespace {
 
 EditDistanceShape shape_of(const Problem& p) {
-  return {.batch = p.size("B"), .a_width = p.size("La"), .b_width = p.size("Lb"), .type = p.type};
+  return {.batch = p.size("B"), .a_width = p.size("La"), .b_width = p.size("Lb")};
 }
 
-template <class Plan>
-absl::StatusOr<Planned> planned_for(Type type, absl::StatusOr<Plan> made) {
-  return planned(std::move(made), [type](const Plan& plan, const Stream& stream, const DeviceArrays& a) {
-    return with_type<u8, s32>(type, [&]<class Symbol>() {
-      return plan.run(stream, a.in<Symbol>("a"), a.in<Symbol>("b"), a.in<s32>("a_lengths"),
-                      a.in<s32>("b_lengths"), a.out<s32>("distance"), a.workspace);
-    });
+template <class Symbol, class Plan>
+absl::StatusOr<Planned> bound(absl::StatusOr<Plan> made) {
+  return planned(std::move(made), [](const Plan& plan, const Stream& stream, const DeviceArrays& a) {
+    return plan.run(stream, a.in<Symbol>("a"), a.in<Symbol>("b"), a.in<s32>("a_lengths"),
+                    a.in<s32>("b_lengths"), a.out<s32>("distance"), a.workspace);
+  });
+}
+
+absl::StatusOr<Planned> plan_default(const Device& device, const Problem& p) {
+  return with_type<u8, s32>(p.type, [&]<class Symbol>() {
+    return bound<Symbol>(EditDistancePlan<Symbol>::create(device, shape_of(p)));
   });
 }
 
 absl::Status run_reference(const Problem& p, const HostArrays& a) {
   return with_type<u8, s32>(p.type, [&]<class Symbol>() {
-    return edit_distance_reference(shape_of(p), a.in<Symbol>("a"), a.in<Symbol>("b"), a.in<s32>("a_lengths"),
-                                   a.in<s32>("b_lengths"), a.out<s32>("distance"));
+    return edit_distance_reference<Symbol>(shape_of(p), a.in<Symbol>("a"), a.in<Symbol>("b"),
+                                           a.in<s32>("a_lengths"), a.in<s32>("b_lengths"),
+                                           a.out<s32>("distance"));
   });
 }
 
@@ -60,8 +65,7 @@ absl::StatusOr<Planned> plan_plain(const Device& device, const Problem& p) {
   const s64 n = p.size("Lb");
   const s64 cells = (m + 1) * (n + 1);
   const auto run = [=](const Stream& stream, const DeviceArrays& arrays) {
-    const LaunchConfig config{
-        .grid = ceil_div(std::max(m, n) + 1, 256), .block = 256, .stream = stream};
+    const LaunchConfig config{.grid = ceil_div(std::max(m, n) + 1, 256), .block = 256, .stream = stream};
     const DevicePtr<s32> table = arrays.workspace.as<s32>();
     const DevicePtr<s32> a = table + cells;
     const DevicePtr<s32> b = a + m;
@@ -79,12 +83,15 @@ absl::StatusOr<Planned> plan_plain(const Device& device, const Problem& p) {
 
 std::vector<Variant> variants(const Device& device, const Problem& problem) {
   std::vector<Variant> all;
-  for (const kernels::EditDistanceTuning& tuning : kernels::tunings_for(device, shape_of(problem))) {
+  for (const kernels::EditDistanceTuning& tuning :
+       kernels::tunings_for(device, shape_of(problem), problem.type)) {
     all.push_back(
         {detail::concat(tuning.layout.lanes, " lanes of ", tuning.layout.words, " words of ",
                         tuning.b_is_pattern ? "b" : "a", tuning.layout.has_tables ? ", tables" : ""),
          [tuning](const Device& on, const Problem& p) {
-           return planned_for(p.type, kernels::EditDistanceLaunch::create(on, shape_of(p), tuning));
+           return with_type<u8, s32>(p.type, [&]<class Symbol>() {
+             return bound<Symbol>(kernels::EditDistanceLaunch::create(on, shape_of(p), tuning));
+           });
          }});
   }
   return all;
@@ -111,10 +118,7 @@ Operation edit_distance_operation() {
             return check_range(inputs, "b_lengths", 0, p.size("Lb"));
           },
       .reference = run_reference,
-      .plan =
-          [](const Device& device, const Problem& p) {
-            return planned_for(p.type, EditDistancePlan::create(device, shape_of(p)));
-          },
+      .plan = plan_default,
       .check_cases = {"B=3 La=0 Lb=5", "B=70 La=23 Lb=31 a_lengths b_lengths", "B=9 La=300 Lb=290",
                       "B=5 La=150 Lb=130 type=s32 a_lengths b_lengths", "B=1 La=8300 Lb=200"},
       .bench_cases = {"B=1000000 La=150 Lb=150", "B=10000 La=1000 Lb=1000",

@@ -41,9 +41,8 @@ f64 estimated_cost(const Device& device, const EditDistanceShape& shape, const E
   return static_cast<f64>(warps) * waiting * static_cast<f64>(strips) * static_cast<f64>(strip);
 }
 
-void add_tunings(std::vector<EditDistanceTuning>& tunings, const EditDistanceShape& shape, bool b_is_pattern,
-                 bool has_tables) {
-  const int symbol_bytes = size_of(shape.type);
+void add_tunings(std::vector<EditDistanceTuning>& tunings, const EditDistanceShape& shape, int symbol_bytes,
+                 bool b_is_pattern, bool has_tables) {
   // Their tables must fit in static shared memory, or their planes in registers.
   const int most_words = has_tables ? 6 : symbol_bytes == 1 ? 8 : 4;
   const s64 words = std::max<s64>(1, ceil_div(pattern_width(shape, b_is_pattern), kWordRows));
@@ -56,20 +55,16 @@ void add_tunings(std::vector<EditDistanceTuning>& tunings, const EditDistanceSha
   }
 }
 
-absl::Status check_strings(std::string_view name, const Strings& strings, const EditDistanceShape& shape) {
-  const s64 count = shape.batch * static_cast<s64>(strings.width);
-  PTXKIT_RETURN_IF_ERROR(check_address(name, strings.symbols.address(), size_of(shape.type), count));
+absl::Status check_strings(std::string_view name, const Strings& strings, s64 batch, int symbol_bytes) {
+  const s64 count = batch * static_cast<s64>(strings.width);
+  PTXKIT_RETURN_IF_ERROR(check_address(name, strings.symbols.address(), symbol_bytes, count));
   if (strings.lengths.address() % sizeof(s32) == 0) return absl::OkStatus();
-  return check_pointer(concat(name, "_lengths"), strings.lengths, shape.batch);
+  return check_pointer(concat(name, "_lengths"), strings.lengths, batch);
 }
 
 }  // namespace
 
 absl::Status check_shape(const EditDistanceShape& shape) {
-  if (shape.type != Type::u8 && shape.type != Type::s32) {
-    return absl::InvalidArgumentError(
-        concat("the symbols are ", name_of(shape.type), ", but must be u8 or s32"));
-  }
   PTXKIT_RETURN_IF_ERROR(check_size("batch", shape.batch));
   PTXKIT_RETURN_IF_ERROR(check_size("the width of a", shape.a_width, std::numeric_limits<s32>::max()));
   PTXKIT_RETURN_IF_ERROR(check_size("the width of b", shape.b_width, std::numeric_limits<s32>::max()));
@@ -77,18 +72,13 @@ absl::Status check_shape(const EditDistanceShape& shape) {
   return checked_product("b", {shape.batch, shape.b_width}).status();
 }
 
-absl::Status check_symbol_type(const EditDistanceShape& shape, Type given) {
-  if (given == shape.type) return absl::OkStatus();
-  return absl::InvalidArgumentError(
-      concat("a and b hold ", name_of(given), ", but the type in the shape is ", name_of(shape.type)));
-}
-
-std::vector<EditDistanceTuning> tunings_for(const Device& device, const EditDistanceShape& shape) {
+std::vector<EditDistanceTuning> tunings_for(const Device& device, const EditDistanceShape& shape,
+                                            Type symbol) {
   std::vector<EditDistanceTuning> tunings;
   for (const bool has_tables : {false, true}) {
-    if (has_tables && shape.type != Type::u8) continue;
-    add_tunings(tunings, shape, false, has_tables);
-    if (shape.b_width != shape.a_width) add_tunings(tunings, shape, true, has_tables);
+    if (has_tables && symbol != Type::u8) continue;
+    add_tunings(tunings, shape, size_of(symbol), false, has_tables);
+    if (shape.b_width != shape.a_width) add_tunings(tunings, shape, size_of(symbol), true, has_tables);
   }
   std::multimap<f64, EditDistanceTuning> by_cost;  // ties keep their order
   for (const auto& tuning : tunings) by_cost.emplace(estimated_cost(device, shape, tuning), tuning);
@@ -113,8 +103,8 @@ std::size_t EditDistanceLaunch::workspace_bytes() const {
 
 absl::Status EditDistanceLaunch::launch(const Stream& stream, const Strings& a, const Strings& b,
                                         DevicePtr<s32> distance, Workspace workspace) const {
-  PTXKIT_RETURN_IF_ERROR(check_strings("a", a, shape_));
-  PTXKIT_RETURN_IF_ERROR(check_strings("b", b, shape_));
+  PTXKIT_RETURN_IF_ERROR(check_strings("a", a, shape_.batch, tuning_.layout.symbol_bytes));
+  PTXKIT_RETURN_IF_ERROR(check_strings("b", b, shape_.batch, tuning_.layout.symbol_bytes));
   PTXKIT_RETURN_IF_ERROR(check_pointer("distance", distance, shape_.batch));
   PTXKIT_RETURN_IF_ERROR(check_workspace(workspace, workspace_bytes()));
   const StringPairs pairs{.patterns = tuning_.b_is_pattern ? b : a,
@@ -128,40 +118,39 @@ absl::Status EditDistanceLaunch::launch(const Stream& stream, const Strings& a, 
 
 }  // namespace kernels
 
-absl::StatusOr<EditDistancePlan> EditDistancePlan::create(const Device& device,
-                                                          const EditDistanceShape& shape) {
+template <EditDistanceSymbol T>
+absl::StatusOr<EditDistancePlan<T>> EditDistancePlan<T>::create(const Device& device,
+                                                                const EditDistanceShape& shape) {
   PTXKIT_RETURN_IF_ERROR(kernels::check_shape(shape));
-  PTXKIT_TRY(launch,
-             kernels::EditDistanceLaunch::create(device, shape, kernels::tunings_for(device, shape).front()));
+  const kernels::EditDistanceTuning tuning = kernels::tunings_for(device, shape, kTypeOf<T>).front();
+  PTXKIT_TRY(launch, kernels::EditDistanceLaunch::create(device, shape, tuning));
   return EditDistancePlan(std::make_shared<const kernels::EditDistanceLaunch>(std::move(launch)));
 }
 
-std::size_t EditDistancePlan::workspace_bytes() const { return launch_->workspace_bytes(); }
+template <EditDistanceSymbol T>
+std::size_t EditDistancePlan<T>::workspace_bytes() const {
+  return launch_->workspace_bytes();
+}
 
-absl::Status EditDistancePlan::run(const Stream& stream, DevicePtr<const u8> a, DevicePtr<const u8> b,
-                                   DevicePtr<const s32> a_lengths, DevicePtr<const s32> b_lengths,
-                                   DevicePtr<s32> distance, Workspace workspace) const {
+template <EditDistanceSymbol T>
+absl::Status EditDistancePlan<T>::run(const Stream& stream, DevicePtr<const T> a, DevicePtr<const T> b,
+                                      DevicePtr<const s32> a_lengths, DevicePtr<const s32> b_lengths,
+                                      DevicePtr<s32> distance, Workspace workspace) const {
   return launch_->run(stream, a, b, a_lengths, b_lengths, distance, workspace);
 }
 
-absl::Status EditDistancePlan::run(const Stream& stream, DevicePtr<const s32> a, DevicePtr<const s32> b,
-                                   DevicePtr<const s32> a_lengths, DevicePtr<const s32> b_lengths,
-                                   DevicePtr<s32> distance, Workspace workspace) const {
-  return launch_->run(stream, a, b, a_lengths, b_lengths, distance, workspace);
-}
-
-absl::Status edit_distance(const Stream& stream, const EditDistanceShape& shape, DevicePtr<const u8> a,
-                           DevicePtr<const u8> b, DevicePtr<const s32> a_lengths,
+template <EditDistanceSymbol T>
+absl::Status edit_distance(const Stream& stream, const EditDistanceShape& shape,
+                           std::type_identity_t<DevicePtr<const T>> a,
+                           std::type_identity_t<DevicePtr<const T>> b, DevicePtr<const s32> a_lengths,
                            DevicePtr<const s32> b_lengths, DevicePtr<s32> distance) {
-  return kernels::run_once(EditDistancePlan::create(stream.device(), shape), stream, a, b, a_lengths,
+  return kernels::run_once(EditDistancePlan<T>::create(stream.device(), shape), stream, a, b, a_lengths,
                            b_lengths, distance);
 }
 
-absl::Status edit_distance(const Stream& stream, const EditDistanceShape& shape, DevicePtr<const s32> a,
-                           DevicePtr<const s32> b, DevicePtr<const s32> a_lengths,
-                           DevicePtr<const s32> b_lengths, DevicePtr<s32> distance) {
-  return kernels::run_once(EditDistancePlan::create(stream.device(), shape), stream, a, b, a_lengths,
-                           b_lengths, distance);
-}
+template class EditDistancePlan<u8>;
+template class EditDistancePlan<s32>;
+template decltype(edit_distance<u8>) edit_distance<u8>;
+template decltype(edit_distance<s32>) edit_distance<s32>;
 
 }  // namespace ptxkit

@@ -15,7 +15,7 @@ struct EditDistanceTuning {
 
 // The ways to run a shape that has passed its check, with the one that should be fastest first.
 [[nodiscard]] std::vector<EditDistanceTuning> tunings_for(const Device& device,
-                                                          const EditDistanceShape& shape);
+                                                          const EditDistanceShape& shape, Type symbol);
 
 class EditDistanceLaunch {
  public:
@@ -28,7 +28,6 @@ class EditDistanceLaunch {
   absl::Status run(const Stream& stream, DevicePtr<const Symbol> a, DevicePtr<const Symbol> b,
                    DevicePtr<const s32> a_lengths, DevicePtr<const s32> b_lengths, DevicePtr<s32> distance,
                    Workspace workspace) const {
-    PTXKIT_RETURN_IF_ERROR(check_symbol_type(shape_, kTypeOf<Symbol>));
     return launch(stream, {a.template as<u8>(), a_lengths, static_cast<u64>(shape_.a_width)},
                   {b.template as<u8>(), b_lengths, static_cast<u64>(shape_.b_width)}, distance, workspace);
   }

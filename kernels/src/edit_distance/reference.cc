@@ -24,12 +24,15 @@ s32 levenshtein(std::span<const Symbol> a, std::span<const Symbol> b) {
   return static_cast<s32>(row.back());
 }
 
-template <class Symbol>
-absl::Status distances(const EditDistanceShape& shape, std::span<const Symbol> a, std::span<const Symbol> b,
-                       std::span<const s32> a_lengths, std::span<const s32> b_lengths,
-                       std::span<s32> distance) {
+}  // namespace
+
+template <EditDistanceSymbol T>
+absl::Status edit_distance_reference(const EditDistanceShape& shape,
+                                     std::type_identity_t<std::span<const T>> a,
+                                     std::type_identity_t<std::span<const T>> b,
+                                     std::span<const s32> a_lengths, std::span<const s32> b_lengths,
+                                     std::span<s32> distance) {
   PTXKIT_RETURN_IF_ERROR(kernels::check_shape(shape));
-  PTXKIT_RETURN_IF_ERROR(kernels::check_symbol_type(shape, kTypeOf<Symbol>));
   PTXKIT_RETURN_IF_ERROR(kernels::check_span("a", a, shape.batch * shape.a_width));
   PTXKIT_RETURN_IF_ERROR(kernels::check_span("b", b, shape.batch * shape.b_width));
   PTXKIT_RETURN_IF_ERROR(kernels::check_lengths("a_lengths", a_lengths, shape.batch, shape.a_width));
@@ -42,18 +45,7 @@ absl::Status distances(const EditDistanceShape& shape, std::span<const Symbol> a
   return absl::OkStatus();
 }
 
-}  // namespace
-
-absl::Status edit_distance_reference(const EditDistanceShape& shape, std::span<const u8> a,
-                                     std::span<const u8> b, std::span<const s32> a_lengths,
-                                     std::span<const s32> b_lengths, std::span<s32> distance) {
-  return distances(shape, a, b, a_lengths, b_lengths, distance);
-}
-
-absl::Status edit_distance_reference(const EditDistanceShape& shape, std::span<const s32> a,
-                                     std::span<const s32> b, std::span<const s32> a_lengths,
-                                     std::span<const s32> b_lengths, std::span<s32> distance) {
-  return distances(shape, a, b, a_lengths, b_lengths, distance);
-}
+template decltype(edit_distance_reference<u8>) edit_distance_reference<u8>;
+template decltype(edit_distance_reference<s32>) edit_distance_reference<s32>;
 
 }  // namespace ptxkit

@@ -1,4 +1,4 @@
-// The checks that the plan and the reference share.
+// The check that the plan and the reference share.
 #pragma once
 
 #include <ptxkit/kernels/edit_distance.h>
@@ -6,8 +6,5 @@
 namespace ptxkit::kernels {
 
 absl::Status check_shape(const EditDistanceShape& shape);
-
-// OK if the arrays of a call have the type that the shape names.
-absl::Status check_symbol_type(const EditDistanceShape& shape, Type given);
 
 }  // namespace ptxkit::kernels

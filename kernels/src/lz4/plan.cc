@@ -39,8 +39,7 @@ absl::StatusOr<Lz4CompressPlan> kernels::Lz4Planner::create(const Device& device
 
 s64 lz4_frame_capacity(const Lz4CompressShape& shape) {
   const s64 n = std::clamp<s64>(shape.n, 0, kernels::kMaxSize);
-  return std::ssize(kernels::lz4::kHeader) + n +
-         kernels::lz4::kSizeBytes * (ceil_div(n, kBlockBytes) + 1);
+  return std::ssize(kernels::lz4::kHeader) + n + kernels::lz4::kSizeBytes * (ceil_div(n, kBlockBytes) + 1);
 }
 
 absl::StatusOr<Lz4CompressPlan> Lz4CompressPlan::create(const Device& device, const Lz4CompressShape& shape) {

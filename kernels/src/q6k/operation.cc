@@ -12,7 +12,7 @@ namespace {
 using kernels::Q6kLayout;
 using kernels::Q6kPlanner;
 
-Q6kGemvShape shape_of(const Problem& p) { return {.rows = p.size("rows"), .columns = p.size("K")}; }
+Q6kGemvShape shape_of(const Problem& p) { return {.rows = p.size("rows"), .cols = p.size("K")}; }
 
 // Any bytes, but for each block's factor, which is small and finite.
 void sample_weights(Array& array, const Problem& problem, Random& random) {

@@ -27,7 +27,7 @@ constexpr int kMostWarps = 8;
 
 // As few warps as take the strips of a row in as few turns as `kMostWarps` would.
 int warps_for(const Q6kGemvShape& shape) {
-  const s64 strips = ceil_div(std::max<s64>(shape.columns, 1), s64{kQ6kStripBlocks} * kQ6kBlockWeights);
+  const s64 strips = ceil_div(std::max<s64>(shape.cols, 1), s64{kQ6kStripBlocks} * kQ6kBlockWeights);
   return static_cast<int>(ceil_div(strips, ceil_div(strips, kMostWarps)));
 }
 
@@ -35,12 +35,12 @@ int warps_for(const Q6kGemvShape& shape) {
 
 absl::Status check_q6k_shape(const Q6kGemvShape& shape) {
   PTXKIT_RETURN_IF_ERROR(check_size("rows", shape.rows, kMaxRows));
-  PTXKIT_RETURN_IF_ERROR(check_size("columns", shape.columns, kMaxColumns));
-  if (shape.columns % kQ6kBlockWeights != 0) {
+  PTXKIT_RETURN_IF_ERROR(check_size("cols", shape.cols, kMaxColumns));
+  if (shape.cols % kQ6kBlockWeights != 0) {
     return absl::InvalidArgumentError(
-        detail::concat("columns is ", shape.columns, ", but must be a multiple of ", kQ6kBlockWeights));
+        detail::concat("cols is ", shape.cols, ", but must be a multiple of ", kQ6kBlockWeights));
   }
-  return checked_product("w", {shape.rows, shape.columns}).status();
+  return checked_product("w", {shape.rows, shape.cols}).status();
 }
 
 Q6kLayout Q6kPlanner::choose(const DeviceProperties& gpu, const Q6kGemvShape& shape) {
@@ -83,14 +83,14 @@ std::size_t Q6kGemvPlan::workspace_bytes() const { return 0; }
 absl::Status Q6kGemvPlan::run(const Stream& stream, DevicePtr<const u8> w, DevicePtr<const f32> x,
                               DevicePtr<f32> y, Workspace /*workspace*/) const {
   const Kernels& plan = *kernels_;
-  const auto [rows, columns] = plan.shape;
-  PTXKIT_RETURN_IF_ERROR(kernels::check_pointer("w", w, rows * columns));
-  PTXKIT_RETURN_IF_ERROR(kernels::check_pointer("x", x, columns));
+  const auto [rows, cols] = plan.shape;
+  PTXKIT_RETURN_IF_ERROR(kernels::check_pointer("w", w, rows * cols));
+  PTXKIT_RETURN_IF_ERROR(kernels::check_pointer("x", x, cols));
   PTXKIT_RETURN_IF_ERROR(kernels::check_pointer("y", y, rows));
   return plan.function.launch({.grid = ceil_div(rows, plan.layout.rows),
                                .shared_bytes = plan.layout.shared_bytes(),
                                .stream = stream},
-                              w, x, y, rows, columns / kQ6kBlockWeights, plan.layout.rows);
+                              w, x, y, rows, cols / kQ6kBlockWeights, plan.layout.rows);
 }
 
 absl::Status q6k_gemv(const Stream& stream, const Q6kGemvShape& shape, DevicePtr<const u8> w,

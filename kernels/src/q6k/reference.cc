@@ -36,9 +36,9 @@ f64 dot(const Block& block, std::span<const f32> x) {
 absl::Status q6k_gemv_reference(const Q6kGemvShape& shape, std::span<const u8> w, std::span<const f32> x,
                                 std::span<f32> y) {
   PTXKIT_RETURN_IF_ERROR(kernels::check_q6k_shape(shape));
-  const s64 row_blocks = shape.columns / kQ6kBlockWeights;
+  const s64 row_blocks = shape.cols / kQ6kBlockWeights;
   PTXKIT_RETURN_IF_ERROR(kernels::check_span("w", w, shape.rows * row_blocks * kQ6kBlockBytes));
-  PTXKIT_RETURN_IF_ERROR(kernels::check_span("x", x, shape.columns));
+  PTXKIT_RETURN_IF_ERROR(kernels::check_span("x", x, shape.cols));
   PTXKIT_RETURN_IF_ERROR(kernels::check_span("y", y, shape.rows));
   for (s64 row = 0; row < shape.rows; ++row) {
     f64 sum = 0;

@@ -9,7 +9,6 @@
 namespace ptxkit {
 namespace {
 
-using ceil_div;
 using kernels::check_pointer;
 using kernels::SsmArgs;
 

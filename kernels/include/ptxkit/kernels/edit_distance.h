@@ -1,13 +1,14 @@
 // Levenshtein distances of pairs of strings: the fewest insertions, deletions and substitutions that turn one
 // into the other.
 //
-//   PTXKIT_TRY(plan, EditDistancePlan::create(device, {.batch = 100000, .a_width = 24, .b_width = 24}));
+//   PTXKIT_TRY(plan, EditDistancePlan<u8>::create(device, {.batch = 100000, .a_width = 24, .b_width = 24}));
 //   PTXKIT_RETURN_IF_ERROR(plan.run(stream, a, b, a_lengths, b_lengths, distance, workspace));
 #pragma once
 
 #include <cstddef>
 #include <memory>
 #include <span>
+#include <type_traits>
 #include <utility>
 
 #include <ptxkit/kernels/workspace.h>
@@ -26,20 +27,21 @@ struct EditDistanceShape {
   s64 batch = 1;
   s64 a_width = 0;
   s64 b_width = 0;
-  Type type = Type::u8;  // of the symbols: `u8` or `s32`
 };
 
+template <class T>
+concept EditDistanceSymbol = detail::OneOf<T, u8, s32>;
+
+template <EditDistanceSymbol T = u8>
 class EditDistancePlan {
  public:
-  static absl::StatusOr<EditDistancePlan> create(const Device& device, const EditDistanceShape& shape);
+  [[nodiscard]] static absl::StatusOr<EditDistancePlan> create(const Device& device,
+                                                               const EditDistanceShape& shape);
 
   [[nodiscard]] std::size_t workspace_bytes() const;
 
   // Neither allocates nor synchronises. Either lengths may be null; they are clamped to their rows.
-  absl::Status run(const Stream& stream, DevicePtr<const u8> a, DevicePtr<const u8> b,
-                   DevicePtr<const s32> a_lengths, DevicePtr<const s32> b_lengths, DevicePtr<s32> distance,
-                   Workspace workspace) const;
-  absl::Status run(const Stream& stream, DevicePtr<const s32> a, DevicePtr<const s32> b,
+  absl::Status run(const Stream& stream, DevicePtr<const T> a, DevicePtr<const T> b,
                    DevicePtr<const s32> a_lengths, DevicePtr<const s32> b_lengths, DevicePtr<s32> distance,
                    Workspace workspace) const;
 
@@ -50,20 +52,19 @@ class EditDistancePlan {
   std::shared_ptr<const kernels::EditDistanceLaunch> launch_;
 };
 
-// Plans, runs and waits.
-absl::Status edit_distance(const Stream& stream, const EditDistanceShape& shape, DevicePtr<const u8> a,
-                           DevicePtr<const u8> b, DevicePtr<const s32> a_lengths,
-                           DevicePtr<const s32> b_lengths, DevicePtr<s32> distance);
-absl::Status edit_distance(const Stream& stream, const EditDistanceShape& shape, DevicePtr<const s32> a,
-                           DevicePtr<const s32> b, DevicePtr<const s32> a_lengths,
+// Plans, runs and waits. For wide symbols, name the type: `edit_distance<s32>(...)`.
+template <EditDistanceSymbol T = u8>
+absl::Status edit_distance(const Stream& stream, const EditDistanceShape& shape,
+                           std::type_identity_t<DevicePtr<const T>> a,
+                           std::type_identity_t<DevicePtr<const T>> b, DevicePtr<const s32> a_lengths,
                            DevicePtr<const s32> b_lengths, DevicePtr<s32> distance);
 
 // Either lengths may be empty. One that is out of range is an error.
-absl::Status edit_distance_reference(const EditDistanceShape& shape, std::span<const u8> a,
-                                     std::span<const u8> b, std::span<const s32> a_lengths,
-                                     std::span<const s32> b_lengths, std::span<s32> distance);
-absl::Status edit_distance_reference(const EditDistanceShape& shape, std::span<const s32> a,
-                                     std::span<const s32> b, std::span<const s32> a_lengths,
-                                     std::span<const s32> b_lengths, std::span<s32> distance);
+template <EditDistanceSymbol T = u8>
+absl::Status edit_distance_reference(const EditDistanceShape& shape,
+                                     std::type_identity_t<std::span<const T>> a,
+                                     std::type_identity_t<std::span<const T>> b,
+                                     std::span<const s32> a_lengths, std::span<const s32> b_lengths,
+                                     std::span<s32> distance);
 
 }  // namespace ptxkit

@@ -1,6 +1,6 @@
 // The product of a matrix of 6-bit weights, in GGUF's Q6_K format, and a vector of `f32`.
 //
-//   PTXKIT_RETURN_IF_ERROR(q6k_gemv(stream, {.rows = 4096, .columns = 14336}, w, x, y));
+//   PTXKIT_RETURN_IF_ERROR(q6k_gemv(stream, {.rows = 4096, .cols = 14336}, w, x, y));
 //
 //   PTXKIT_TRY(plan, Q6kGemvPlan::create(device, shape));
 //   PTXKIT_RETURN_IF_ERROR(plan.run(stream, w, x, y, workspace));
@@ -25,7 +25,7 @@ inline constexpr int kQ6kBlockBytes = 210;
 
 struct Q6kGemvShape {
   s64 rows = 1;
-  s64 columns = 0;  // a multiple of `kQ6kBlockWeights`
+  s64 cols = 0;  // a multiple of `kQ6kBlockWeights`
 };
 
 class Q6kGemvPlan {
