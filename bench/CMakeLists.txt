@@ -10,8 +10,7 @@ endfunction()
 ptxkit_add_benchmark(launch SOURCES launch_bench.cc LINK ptxkit::runtime)
 target_include_directories(launch_bench PRIVATE ${PROJECT_SOURCE_DIR}/runtime/src)
 
-ptxkit_add_benchmark(simulator SOURCES simulator_bench.cc LINK ptxkit::kernels ptxkit::sim)
-target_include_directories(simulator_bench PRIVATE ${PROJECT_SOURCE_DIR}/kernels/src)
+ptxkit_add_benchmark(simulator SOURCES simulator_bench.cc LINK ptxkit::kernels ptxkit::sim ptxkit_plain)
 
 ptxkit_add_benchmark(ssm SOURCES ssm_bench.cc LINK ptxkit::kernels)
 

@@ -16,7 +16,7 @@
 #include <ptxkit/kernels/softmax.h>
 #include <ptxkit/sim.h>
 
-#include "softmax/kernels.h"
+#include "ptxkit_plain.h"
 
 namespace ptxkit {
 namespace {
@@ -61,8 +61,7 @@ class Workload {
       : device_(std::move(device)), launch_(std::move(launch)), x_(std::move(x)), y_(std::move(y)) {}
 
   static absl::StatusOr<Launch> plain_launch(const Device& device) {
-    PTXKIT_TRY(kernel, build("softmax_kernel", kernels::softmax_kernel, device.target()));
-    PTXKIT_TRY(function, device.load(kernel));
+    PTXKIT_TRY(function, device.load(plain::softmax_kernel));
     return [function](DevicePtr<const f32> x, DevicePtr<f32> y) {
       return function.launch({.grid = kShape.rows}, x, y, kShape.n);
     };
