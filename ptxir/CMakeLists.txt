@@ -4,6 +4,8 @@ ptxkit_add_library(ptxir OPTIMIZE 2
     src/module.cc
     src/operand_check.cc
     src/table/arithmetic_rows.cc
+    src/table/async_copy_rows.cc
+    src/table/comparison_rows.cc
     src/table/conversion_rows.cc
     src/table/cooperation_rows.cc
     src/table/facts.cc

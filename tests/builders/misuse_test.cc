@@ -78,8 +78,8 @@ ONLY_FIRST(copy_async(a, b, 16), Shared<f32>, In, Out, In);
 using Element = decltype(std::declval<Out>()[0]);
 static_assert(Value<Element> && !Value<Element&> && !Value<const Element&>);
 static_assert(std::is_convertible_v<Element, F> && !std::is_convertible_v<Element&, F>);
-static_assert(COMPILES(std::move(a) + b, Element&, F) && !COMPILES(a + b, Element&, F));
-static_assert(COMPILES(std::move(a) = b, Element&, F) && !COMPILES(a = b, Element&, F));
+static_assert(COMPILES(static_cast<Element&&>(a) + b, Element&, F) && !COMPILES(a + b, Element&, F));
+static_assert(COMPILES(static_cast<Element&&>(a) = b, Element&, F) && !COMPILES(a = b, Element&, F));
 
 // Shapes and types of tensor-core products.
 template <class Sum, class A, class B>

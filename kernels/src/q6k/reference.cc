@@ -26,7 +26,8 @@ f64 dot(const Block& block, std::span<const f32> x) {
     const int place = w % 32;
     const int low = block.ql[64 * half + 32 * (group % 2) + place] >> 4 * (group / 2) & 15;
     const int high = block.qh[32 * half + place] >> 2 * group & 3;
-    sum += d * block.scales[w / 16] * (low + 16 * high - 32) * x[w];
+    const int scale = block.scales[w / 16];
+    sum += d * scale * (low + 16 * high - 32) * x[w];
   }
   return sum;
 }

@@ -22,7 +22,8 @@ int covering(s64 count, int least, int most) {
 // The second kernel reads n / group maxima and k * group members, so it is quickest where these are equal.
 int group_for(s64 n, s64 k) {
   if (n < kMinGroupedRow || 4 * k * kMinGroup > n) return 0;
-  return covering(static_cast<s64>(std::sqrt(static_cast<f64>(n / k))), kMinGroup, 1 << 15);
+  const f64 balanced = std::sqrt(static_cast<f64>(n) / static_cast<f64>(k));
+  return covering(static_cast<s64>(balanced), kMinGroup, 1 << 15);
 }
 
 bool warps_fill(const Device& device, s64 rows) { return rows >= s64{4} * device.properties().sm_count; }

@@ -40,8 +40,10 @@ struct Fact {
 };
 
 std::span<const Row> arithmetic_rows();
+std::span<const Row> comparison_rows();
 std::span<const Row> conversion_rows();
 std::span<const Row> memory_rows();
+std::span<const Row> async_copy_rows();
 std::span<const Row> cooperation_rows();
 std::span<const Row> matrix_rows();
 

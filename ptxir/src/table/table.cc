@@ -155,8 +155,8 @@ Form read_form(const Row& row, std::string_view slots) {
 
 struct Table {
   Table() {
-    for (const auto rows :
-         {arithmetic_rows(), conversion_rows(), memory_rows(), cooperation_rows(), matrix_rows()}) {
+    for (const auto rows : {arithmetic_rows(), comparison_rows(), conversion_rows(), memory_rows(),
+                            async_copy_rows(), cooperation_rows(), matrix_rows()}) {
       for (const Row& row : rows) add(row);
     }
     complete.fill(read_level(completeness().front().value));
