@@ -39,10 +39,7 @@ class Transfer {
   }
 
   void write(const Global<f32>& to, const Shared<f32>& slots) const {
-    for_each_vector(1, [&](Val<u32> i) {
-      store_vector(to + i, load_vector(slots + place(i), width_),
-                   {.cache = staging_.streams ? Cache::streaming : Cache::normal});
-    });
+    for_each_vector(1, [&](Val<u32> i) { store_vector(to + i, load_vector(slots + place(i), width_)); });
   }
 
  private:
@@ -147,9 +144,7 @@ void predict_band(KernelBuilder& k, const KalmanStaging& staging, const StagedMa
 // Neighbouring lanes take the same band of different filters, so that they read `A` and `Q` by broadcast.
 void predict_staged(KernelBuilder& k, const Param<KalmanArgs>& args, const KalmanStaging& staging,
                     int width) {
-  const int n = staging.n;
-  const int filters = staging.filters;
-  if (staging.registers > 0) k.max_registers(staging.registers);
+  const auto [n, filters] = staging;
   const int area = staging.pitch() * staging.pitch();
   k.block_size(staging.threads());
   const Shared a = k.shared<f32>(area, {.name = "a"});

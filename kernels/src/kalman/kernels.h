@@ -29,9 +29,7 @@ struct KalmanStaging {
   [[nodiscard]] int slot() const { return ((pitch() + 1) * bands() | 1) * band(); }
 
   int n = 1;
-  int filters = 1;       // of a block
-  bool streams = false;  // marks the results as used once
-  int registers = 0;     // at most, unless 0
+  int filters = 1;  // of a block
 };
 
 // A block for every `staging.filters` filters. It moves `x` and `P` in vectors of `width`, which divides `n`.

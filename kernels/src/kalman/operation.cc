@@ -52,18 +52,15 @@ std::vector<Variant> variants(const Device& /*device*/, const Problem& problem) 
   const s64 n = problem.size("n");
   std::vector<Variant> all;
   if (n == 0 || n > kernels::kKalmanMostStagedRows) return all;
-  const auto add = [&](std::string name, kernels::KalmanStaging staging) {
-    if (staging.filters * staging.slot() > kMostFloats) return;
-    all.push_back({std::move(name), [staging](const Device& on, const Problem& p) {
-                     return planned(kernels::KalmanPlanner::create(on, shape_of(p), staging), kRun);
-                   }});
-  };
-  const kernels::KalmanStaging usual = kernels::KalmanPlanner::choose_staging(static_cast<int>(n));
-  for (const int filters : {usual.filters / 2, usual.filters * 2}) {
-    add(detail::concat(filters, " filters a block"), {usual.n, filters});
+  const int usual = kernels::KalmanPlanner::choose_staging(static_cast<int>(n)).filters;
+  for (const int filters : {usual / 2, usual * 2}) {
+    const kernels::KalmanStaging staging{static_cast<int>(n), filters};
+    if (filters * staging.slot() > kMostFloats) continue;
+    all.push_back(
+        {detail::concat(filters, " filters a block"), [filters](const Device& on, const Problem& p) {
+           return planned(kernels::KalmanPlanner::create(on, shape_of(p), filters), kRun);
+         }});
   }
-  add("streaming stores", {usual.n, usual.filters, true});
-  add("fewer registers", {usual.n, usual.filters, false, 4 * usual.pitch() + 32});
   return all;
 }
 

@@ -14,9 +14,8 @@ namespace {
 struct Staged {
   static absl::StatusOr<Staged> load(const Device& device, KalmanStaging staging) {
     const auto load_width = [&](int vector) {
-      return device.cached(
-          {"kalman_staged", staging.n, staging.filters, staging.streams, staging.registers, vector},
-          [&] { return build_kalman_staged(device.target(), staging, vector); });
+      return device.cached({"kalman_staged", staging.n, staging.filters, vector},
+                           [&] { return build_kalman_staged(device.target(), staging, vector); });
     };
     const int widest = std::gcd(staging.n, 4);
     PTXKIT_TRY(in_vectors, load_width(widest));
@@ -99,7 +98,7 @@ kernels::KalmanStaging kernels::KalmanPlanner::choose_staging(int n) {
 
 absl::StatusOr<KalmanPredictPlan> kernels::KalmanPlanner::create(const Device& device,
                                                                  const KalmanPredictShape& shape,
-                                                                 std::optional<KalmanStaging> staging) {
+                                                                 std::optional<int> filters_per_block) {
   PTXKIT_RETURN_IF_ERROR(check_kalman_shape(shape));
   auto plan = std::make_shared<KalmanPredictPlan::Kernels>();
   plan->shape = shape;
@@ -109,7 +108,9 @@ absl::StatusOr<KalmanPredictPlan> kernels::KalmanPlanner::create(const Device& d
     PTXKIT_TRY(tiled, Tiled::load(device, shape, plan->workspace));
     plan->tiled = tiled;
   } else {
-    PTXKIT_TRY(staged, Staged::load(device, staging.value_or(choose_staging(static_cast<int>(shape.n)))));
+    KalmanStaging staging = choose_staging(static_cast<int>(shape.n));
+    staging.filters = filters_per_block.value_or(staging.filters);
+    PTXKIT_TRY(staged, Staged::load(device, staging));
     plan->staged = staged;
   }
   return KalmanPredictPlan(plan);

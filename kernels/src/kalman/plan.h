@@ -14,7 +14,7 @@ struct KalmanPlanner {
   [[nodiscard]] static KalmanStaging choose_staging(int n);
 
   static absl::StatusOr<KalmanPredictPlan> create(const Device& device, const KalmanPredictShape& shape,
-                                                  std::optional<KalmanStaging> staging);
+                                                  std::optional<int> filters_per_block);
 };
 
 }  // namespace ptxkit::kernels
