@@ -239,10 +239,8 @@ absl::StatusOr<Q6kKernel> build_q6k_gemv(const Q6kLayout& layout, Target target)
       // Lanes past the end of a row repeat its last block, and don't count.
       const Val counts = lane / kLanesPerBlock < blocks;
       const Val block = min(lane / kLanesPerBlock, blocks - 1);
-      const auto load_x = [&] {
-        return quarter.load_factors(k, x.read_only() + mul_wide(first_block + block, kQ6kBlockWeights));
-      };
-      const Tile early = layout.x_first ? load_x() : k.vars(1, 0.0f);
+      const Tile factors =
+          quarter.load_factors(k, x.read_only() + mul_wide(first_block + block, kQ6kBlockWeights));
       const Val block_offset = block * kQ6kBlockBytes;
       SegmentRing ring(storage, layout.stages,
                        {.first = w + mad_wide(first_block, kQ6kBlockBytes, first_row * row_bytes),
@@ -251,8 +249,6 @@ absl::StatusOr<Q6kKernel> build_q6k_gemv(const Q6kLayout& layout, Target target)
                         .stride = row_bytes,
                         .matrix_begin = w.bits(),
                         .matrix_end = w.bits() + all_rows * row_bytes});
-      const Tile late = layout.x_first ? k.vars(1, 0.0f) : load_x();
-      const auto& factors = layout.x_first ? early : late;
       k.for_(0, rows, {.unroll = 1}, [&](Val<u32> row) {
         const Val product = quarter.dot(ring.take(row) + block_offset, factors);
         const Val sum = warp_sum(select(counts, product, 0.0f));

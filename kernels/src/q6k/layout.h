@@ -22,7 +22,6 @@ struct Q6kLayout {
   int warps = 1;   // of a thread block
   int stages = 4;  // segments that a warp has in shared memory or on their way; at least 2
   int rows = 8;    // of a thread block; a lane keeps the sum of each, so at most 32
-  bool x_first = true;
 };
 
 // OK, or an error that names what is wrong with the shape.

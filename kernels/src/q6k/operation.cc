@@ -34,8 +34,7 @@ absl::StatusOr<Planned> wrap(absl::StatusOr<Q6kGemvPlan> created) {
 std::vector<Variant> variants(const Device& gpu, const Problem& problem) {
   std::vector<Variant> all;
   for (const Q6kLayout& layout : Q6kPlanner::candidates(gpu.properties(), shape_of(problem))) {
-    all.push_back({detail::concat(layout.warps, " warps, ", layout.stages, " stages, ", layout.rows, " rows",
-                                  layout.x_first ? "" : ", w first"),
+    all.push_back({detail::concat(layout.warps, " warps, ", layout.stages, " stages, ", layout.rows, " rows"),
                    [layout](const Device& device, const Problem& p) {
                      return wrap(Q6kPlanner::create(device, shape_of(p), layout));
                    }});

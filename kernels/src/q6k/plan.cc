@@ -57,7 +57,7 @@ std::vector<Q6kLayout> Q6kPlanner::candidates(const DeviceProperties& gpu, const
   std::vector<Q6kLayout> layouts;
   for (const int rows : std::set{4, kLeastRows, chosen.rows, kWarpSize}) {
     for (int stages = 2; stages <= (gpu.sm >= 80 ? 4 : 2); ++stages) {
-      for (const bool x_first : {false, true}) layouts.push_back({chosen.warps, stages, rows, x_first});
+      layouts.push_back({chosen.warps, stages, rows});
     }
   }
   return layouts;
@@ -65,7 +65,7 @@ std::vector<Q6kLayout> Q6kPlanner::candidates(const DeviceProperties& gpu, const
 
 absl::StatusOr<Q6kGemvPlan> Q6kPlanner::create(const Device& device, const Q6kGemvShape& shape,
                                                const Q6kLayout& layout) {
-  PTXKIT_TRY(function, device.cached({"q6k_gemv", layout.warps, layout.stages, layout.x_first},
+  PTXKIT_TRY(function, device.cached({"q6k_gemv", layout.warps, layout.stages},
                                      [&] { return build_q6k_gemv(layout, device.target()); }));
   return Q6kGemvPlan(std::make_shared<Q6kGemvPlan::Kernels>(Q6kGemvPlan::Kernels{shape, layout, function}));
 }
