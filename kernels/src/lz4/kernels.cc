@@ -32,8 +32,8 @@ class Input {
   Val<u8> byte(const Val<u32>& position) const { return bytes_[position]; }
 
   // The 3 bytes before them and the 4 after must be readable.
-  Tile<Val<u32>> words(const Val<u32>& position, int count, Access access = {}) const {
-    return load_unaligned(words_, skew_ + position, count, access);
+  Tile<Val<u32>> words(const Val<u32>& position, int count) const {
+    return load_unaligned(words_, skew_ + position, count);
   }
 
   [[nodiscard]] Val<u32> skew() const { return skew_; }
@@ -124,17 +124,16 @@ class HashTable {
   };
 
   // Every entry starts as a position that may be probed, so none needs a mark for being empty.
-  HashTable(KernelBuilder& k, int entries, bool tags)
+  HashTable(KernelBuilder& k, int entries)
       : entries_(entries),
-        has_tags_(tags),
         positions_(k.shared<u16>(entries, {.name = "positions"})),
-        tags_(k.shared<u8>(tags ? entries : 1, {.name = "tags"})) {
+        tags_(k.shared<u8>(entries, {.name = "tags"})) {
     const auto fill = [&](const Shared<u32>& words, int count, u32 value) {
       k.for_(4 * k.lane_id(), count, {.step = 4 * kWarpSize},
              [&](Val<u32> i) { store_vector(words + i, Tile(4, [&](int) { return Val(value); })); });
     };
     fill(positions_.as<u32>(), entries / 2, kFirstProbe * 0x10001);
-    if (has_tags_) fill(tags_.as<u32>(), entries / 4, 0);
+    fill(tags_.as<u32>(), entries / 4, 0);
     k.sync_warp();
   }
 
@@ -145,13 +144,12 @@ class HashTable {
 
   Val<u32> find(const Key& key, const Val<u32>& otherwise) const {
     const Val position = cast<u32>(positions_[key.slot]);
-    if (!has_tags_) return position;
     return select(cast<u32>(tags_[key.slot]) == key.tag, position, otherwise);
   }
 
   void enter_if(const Val<bool>& condition, const Key& key, const Val<u32>& position) const {
     store_if(condition, positions_ + key.slot, cast<u16>(position));
-    if (has_tags_) store_if(condition, tags_ + key.slot, cast<u8>(key.tag));
+    store_if(condition, tags_ + key.slot, cast<u8>(key.tag));
   }
 
   // The lanes with the same slot. `match_any` would take a turn for each different one.
@@ -166,7 +164,6 @@ class HashTable {
 
  private:
   int entries_;
-  bool has_tags_;
   Shared<u16> positions_;
   Shared<u8> tags_;
 };
@@ -183,33 +180,26 @@ struct Probe {
 
 // The matches that a window uses.
 struct Choice {
-  Val<u32> lanes;   // where they start
-  Val<u32> length;  // of this lane's
-  Val<u32>
-      run_start;  // where the last one before this lane ends: at most its position, unless it is inside that
-  Val<u32> end;   // of the last one
+  Val<u32> lanes;      // where they start
+  Val<u32> length;     // of this lane's
+  Val<u32> run_start;  // where the last one before this lane ends; past the lane, if that is inside it
+  Val<u32> end;        // of the last one
 };
 
 // A warp compresses a block through a window of 32 positions. Each lane looks for a match at its own, the
 // warp chooses among those from left to right, and the lanes write all the sequences at once.
 class BlockCompressor {
  public:
-  BlockCompressor(KernelBuilder& k, Lz4Tuning tuning, const Global<const u8>& in, const Val<u32>& size,
+  BlockCompressor(KernelBuilder& k, int table_entries, const Global<const u8>& in, const Val<u32>& size,
                   const Global<u8>& out)
-      : k_(k),
-        tuning_(tuning),
-        in_(in),
-        size_(size),
-        out_(out),
-        lane_(k.lane_id()),
-        table_(k, tuning.entries, tuning.tags) {}
+      : k_(k), in_(in), size_(size), out_(out), lane_(k.lane_id()), table_(k, table_entries) {}
 
   // Gives the block's size word.
   Val<u32> compress() {
     k_.while_([&] { return window_ + kProbeRoom <= size_; },
               [&] {
                 const Probe probe = look_up();
-                const Choice choice = tuning_.chains ? choose_chains(probe) : choose_matches(probe);
+                const Choice choice = choose_matches(probe);
                 remember(probe, choice);
                 k_.if_(choice.lanes != 0, [&] { write_sequences(probe, choice); });
                 anchor_ = choice.end;
@@ -223,14 +213,13 @@ class BlockCompressor {
   [[nodiscard]] Probe look_up() {
     const Val position = window_ + lane_;
     const Val probed = min(position, size_ - kProbeRoom);
-    const Tile words = tuning_.looks_ahead ? ahead_.probe(window_, probed)
-                                           : in_.words(probed, kProbeWords, {.prefetch_bytes = 256});
+    const Tile words = ahead_.probe(window_, probed);
     const HashTable::Key key = table_.key_of(words[0]);
     const Val known = table_.find(key, probed);
     const Tile known_words = in_.words(known, kProbeWords);
 
     // A lane before this one is nearer than the table's entry.
-    const Val peers = tuning_.ballots ? table_.peers_of(key) : match_any(key.slot);
+    const Val peers = table_.peers_of(key);
     const Val earlier = peers & lanes_below_;
     const Val peer = last_lane(earlier);
     const Val has_peer = earlier != 0;
@@ -240,30 +229,6 @@ class BlockCompressor {
     const Val source = select(has_peer, window_ + peer, known);
     const Val length = select(source < probed && probed == position, agreeing_bytes(words, source_words), 0);
     return {position, words[0], key, peers, source, length};
-  }
-
-  // Greedily: the first match, then the first that starts at or after its end, and so on.
-  [[nodiscard]] Choice choose_matches(const Probe& probe) const {
-    Var candidates = k_.var(ballot(probe.length != 0));
-    Var chosen = k_.var(0U);
-    Var length = k_.var(probe.length);
-    Var run_start = k_.var(anchor_);
-    Var end = k_.var(anchor_);
-    k_.while_([&] { return candidates != 0; },
-              [&] {
-                const Val first = first_lane(candidates);
-                const Val start = window_ + first;
-                Var matched = k_.var(shuffle(probe.length, first));
-                k_.if_(matched == kProbeBytes, [&] {
-                  matched = extend(start, shuffle(probe.source, first));
-                  length = select(lane_ == first, matched, length);
-                });
-                end = start + matched;
-                run_start = select(lane_ > first, end, run_start);
-                chosen |= 1U << first;
-                candidates &= ~0U << (first + matched);
-              });
-    return {chosen, length, run_start, end};
   }
 
   // The matches that follow from each lane's, as far as the first whose length is not yet known.
@@ -276,7 +241,9 @@ class BlockCompressor {
     return chain;
   }
 
-  [[nodiscard]] Choice choose_chains(const Probe& probe) const {
+  // Greedily: the first match, then the first that starts at or after its end, and so on. A turn of the loop
+  // takes a whole chain.
+  [[nodiscard]] Choice choose_matches(const Probe& probe) const {
     Var candidates = k_.var(ballot(probe.length != 0));
     const Val chain = chain_from(probe, candidates);
     Var chosen = k_.var(0U);
@@ -366,7 +333,6 @@ class BlockCompressor {
   }
 
   KernelBuilder& k_;
-  Lz4Tuning tuning_;
   Input in_;
   Val<u32> size_;
   Global<u8> out_;
@@ -436,7 +402,7 @@ void gather_blocks(KernelBuilder& k, Global<const u8> data, Global<const u8> slo
 
 }  // namespace
 
-absl::StatusOr<Lz4CompressKernel> build_lz4_compress(Lz4Tuning tuning, Target target) {
+absl::StatusOr<Lz4CompressKernel> build_lz4_compress(int table_entries, Target target) {
   const auto kernel = [&](KernelBuilder& k, Global<const u8> data, Val<u64> n, Global<u8> slots,
                           Global<u32> sizes) {
     k.name_parameters({"data", "n", "slots", "sizes"});
@@ -445,7 +411,7 @@ absl::StatusOr<Lz4CompressKernel> build_lz4_compress(Lz4Tuning tuning, Target ta
     const Val first = mul_wide(block, kBlockBytes);
     const Val size = cast<u32>(min(n - first, kBlockBytes));
     const Global slot = slots + mul_wide(block, kLz4SlotBytes);
-    const Val size_word = BlockCompressor(k, tuning, data + first, size, slot).compress();
+    const Val size_word = BlockCompressor(k, table_entries, data + first, size, slot).compress();
     store_if(k.lane_id() == 0, sizes + block, size_word);
   };
   return build("lz4_compress", kernel, target);

@@ -54,19 +54,10 @@ absl::StatusOr<Planned> wrap(absl::StatusOr<Lz4CompressPlan> created) {
 
 std::vector<Variant> variants(const Device& /*device*/, const Problem& /*problem*/) {
   std::vector<Variant> all;
-  for (const kernels::Lz4Tuning tuning : {kernels::Lz4Tuning{2048},
-                                          {4096},
-                                          {4096, false},
-                                          {2688, true, false},
-                                          {2688, true, true, false},
-                                          {2688, true, true, true, false}}) {
-    all.push_back(
-        {detail::concat(tuning.entries, " entries", tuning.tags ? "" : ", no tags",
-                        tuning.ballots ? "" : ", no ballots", tuning.looks_ahead ? "" : ", no lookahead",
-                        tuning.chains ? "" : ", no chains"),
-         [tuning](const Device& device, const Problem& p) {
-           return wrap(Lz4Planner::create(device, shape_of(p), tuning));
-         }});
+  for (const int entries : {2048, 4096}) {
+    all.push_back({detail::concat(entries, " entries"), [entries](const Device& device, const Problem& p) {
+                     return wrap(Lz4Planner::create(device, shape_of(p), entries));
+                   }});
   }
   return all;
 }
@@ -93,10 +84,11 @@ Family lz4_family() {
       .variants = variants,
   };
   return {.operations = {compress},
-          .kernels = {{"lz4_compress", "a warp for each block of 64 KiB",
-                       [](Target target) { return kernels::build_lz4_compress({}, target); }},
-                      {"lz4_place", "finds where each block lies in the frame", kernels::build_lz4_place},
-                      {"lz4_gather", "moves the blocks into the frame", kernels::build_lz4_gather}}};
+          .kernels = {
+              {"lz4_compress", "a warp for each block of 64 KiB",
+               [](Target target) { return kernels::build_lz4_compress(kernels::kLz4TableEntries, target); }},
+              {"lz4_place", "finds where each block lies in the frame", kernels::build_lz4_place},
+              {"lz4_gather", "moves the blocks into the frame", kernels::build_lz4_gather}}};
 }
 
 }  // namespace ptxkit::registry

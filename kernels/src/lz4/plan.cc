@@ -24,13 +24,13 @@ struct Lz4CompressPlan::Kernels {
 };
 
 absl::StatusOr<Lz4CompressPlan> kernels::Lz4Planner::create(const Device& device,
-                                                            const Lz4CompressShape& shape, Lz4Tuning tuning) {
+                                                            const Lz4CompressShape& shape,
+                                                            int table_entries) {
   constexpr s64 kMaxBytes = s64{1} << 46;  // a thread block for each block
   PTXKIT_RETURN_IF_ERROR(check_size("n", shape.n, kMaxBytes));
   const Target target = device.target();
-  PTXKIT_TRY(compress, device.cached({"lz4_compress", tuning.entries, tuning.tags, tuning.ballots,
-                                      tuning.looks_ahead, tuning.chains},
-                                     [&] { return build_lz4_compress(tuning, target); }));
+  PTXKIT_TRY(compress, device.cached({"lz4_compress", table_entries},
+                                     [&] { return build_lz4_compress(table_entries, target); }));
   PTXKIT_TRY(place, device.cached("lz4_place", [&] { return build_lz4_place(target); }));
   PTXKIT_TRY(gather, device.cached("lz4_gather", [&] { return build_lz4_gather(target); }));
   using Kernels = Lz4CompressPlan::Kernels;
@@ -43,7 +43,7 @@ s64 lz4_frame_capacity(const Lz4CompressShape& shape) {
 }
 
 absl::StatusOr<Lz4CompressPlan> Lz4CompressPlan::create(const Device& device, const Lz4CompressShape& shape) {
-  return kernels::Lz4Planner::create(device, shape, {});
+  return kernels::Lz4Planner::create(device, shape, kernels::kLz4TableEntries);
 }
 
 std::size_t Lz4CompressPlan::workspace_bytes() const { return kernels_->workspace.bytes(); }
