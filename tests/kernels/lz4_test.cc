@@ -189,7 +189,7 @@ TEST_CASE("LZ4 names what is wrong with a call", "[lz4]") {
 TEST_CASE("LZ4 kernels assemble with no spills and no stack", "[lz4]") {
   if (!has_tool("ptxas")) return;
   const Target target{GENERATE(75, 120)};
-  check_no_spills(value_of(kernels::build_lz4_compress({}, target)), target);
+  check_no_spills(value_of(kernels::build_lz4_compress(kernels::kLz4TableEntries, target)), target);
   check_no_spills(value_of(kernels::build_lz4_place(target)), target);
   check_no_spills(value_of(kernels::build_lz4_gather(target)), target);
 }
